@@ -1,0 +1,1 @@
+"""What a result is and means. Nothing here knows of pixels, DICOM or SQL."""

@@ -1,0 +1,107 @@
+import csv
+from datetime import date, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from boneage.clinical import wording
+from boneage.clinical.assessment import Estimate, interpret
+from boneage.clinical.errors import InputError
+from boneage.clinical.norms import norm_for
+from boneage.clinical.subject import Subject
+
+STUDY = date(2026, 6, 1)
+BOY_OF_TEN = Subject("M", date(2016, 6, 1), STUDY)
+
+
+def estimate(months, young=False):
+    return Estimate(months, (max(0, months - 10), months + 10), (), young)
+
+
+@pytest.mark.parametrize(
+    ("months", "z_score", "conclusion"),
+    [
+        (120.0, 0.0, "normal"),
+        (100.4, -2.0, "normal"),
+        (100.3, -2.01, "delayed"),
+        (139.6, 2.0, "normal"),
+        (139.7, 2.01, "advanced"),
+    ],
+)
+def test_the_normal_range_is_two_sd_round_chronological_age(months, z_score, conclusion):
+    result = interpret(BOY_OF_TEN, estimate(months))
+    assert result.chronological_age_months == 120.0
+    assert (result.z_score, result.conclusion, result.warnings) == (z_score, conclusion, [])
+
+
+def test_the_sd_is_interpolated_and_never_extrapolated():
+    assert norm_for("F", 126).sd_months == pytest.approx((11.73 + 11.94) / 2)
+    assert [norm_for("M", 204.1), norm_for("F", 192.1), norm_for("F", 2.9)] == [None] * 3
+
+
+def test_our_table_is_the_published_one(data):
+    with (data.parent / "reference" / "brush_skeletal_age.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    ours = [norm_for(r["sex"], float(r["chronological_age_months"])).sd_months for r in rows]
+    assert ours == pytest.approx([float(row["sd_months"]) for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("born", "seen", "cause"),
+    [
+        (None, STUDY, "birth date is missing"),
+        (date(1900, 1, 1), STUDY, "placeholder"),
+        (date(1858, 11, 17), STUDY, "placeholder"),
+        (date(1970, 1, 1), STUDY, "placeholder"),
+        (date(2026, 6, 2), STUDY, "after the study"),
+        (date(2016, 6, 1), None, "study date is missing"),
+    ],
+)
+def test_without_a_real_age_there_is_a_bone_age_but_no_z_score(born, seen, cause):
+    result = interpret(Subject("F", born, seen), estimate(100))
+    assert (result.status, result.bone_age_months) == ("assessed", 100)
+    assert (result.chronological_age_months, result.z_score) == (None, None)
+    assert result.conclusion == "indeterminate"
+    assert cause in result.warnings[0]
+
+
+def test_mature_and_very_young_hands_are_assessed_with_a_warning():
+    mature = interpret(BOY_OF_TEN, estimate(215))
+    young = interpret(BOY_OF_TEN, estimate(9, young=True))
+    assert (mature.status, young.status) == ("assessed", "assessed")
+    assert "maturity" in mature.warnings[0]
+    assert "younger" in young.warnings[0]
+
+
+@given(st.sampled_from("MF"), st.integers(0, 8000), st.floats(0, 240))
+def test_the_conclusion_agrees_with_the_printed_range(sex, days, months):
+    result = interpret(Subject(sex, STUDY - timedelta(days), STUDY), estimate(months))
+    if result.norm is None:
+        assert result.conclusion == "indeterminate"
+    else:
+        low, high = result.norm.range_months
+        if result.conclusion == "normal":
+            assert low - 0.07 <= result.bone_age_months <= high + 0.07
+        else:
+            assert not low <= result.bone_age_months <= high
+            assert (result.conclusion == "delayed") == (result.bone_age_months < low)
+    assert "12 m" not in wording.impression(result)
+
+
+def test_the_impression_holds_the_figures_and_their_convention():
+    assert wording.impression(interpret(BOY_OF_TEN, estimate(96))) == (
+        "Bone age 8 y 0 m by the male Greulich-Pyle standard (model's 90% interval 7 y 2 m to "
+        "8 y 10 m). Chronological age 10 y 0 m. Normal range 8 y 4 m to 11 y 8 m, taken as "
+        "chronological age plus or minus 2 SD (Brush Foundation); SD 9.8 months, z-score -2.45. "
+        "Bone age is delayed. Bone morphology was not assessed. Computer estimate. A radiologist "
+        "must confirm it."
+    )
+
+
+def test_typed_details_are_read_or_refused():
+    assert Subject.parse(" male", "2016-06-01", datetime(2026, 6, 1, 9)) == BOY_OF_TEN
+    with pytest.raises(InputError, match="YYYY-MM-DD"):
+        Subject.parse("M", "01/02/2016", None)
+    with pytest.raises(InputError, match="M or F"):
+        Subject.parse("O", None, None)
