@@ -1,0 +1,1 @@
+"""From pixels to an estimate. Only `networks` and `torch_engine` import torch."""

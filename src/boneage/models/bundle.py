@@ -1,0 +1,124 @@
+"""A model bundle: a folder with a card, and for each network its weights and its graph.
+
+`NAME.safetensors` holds the only copy of the weights, in half precision. `NAME.onnx` is the same
+network's graph without them, so that a CPU needs neither torch nor a cache.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from safetensors.numpy import load
+
+from boneage.clinical.errors import InputError, explain
+from boneage.models.choice import DEFAULT_METHOD, ModelChoice
+
+SHIPPED = Path(__file__).with_name("bundles")
+CARD = "card.json"
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Preprocessing(_Record):
+    """How the hand is shown to the age network."""
+
+    hand_pixels: int
+    tile_pixels: int
+
+
+class Calibration(_Record):
+    """The 90% interval is the age plus or minus `spread_factor` times the predicted spread."""
+
+    spread_factor: float
+    youngest_months: float
+
+
+class Card(_Record):
+    format: Literal[1] = 1
+    method: str
+    preset: str
+    version: str
+    backbone: str
+    preprocessing: Preprocessing
+    calibration: Calibration
+    data: dict[str, JsonValue]
+    training: dict[str, JsonValue]
+    scores: dict[str, JsonValue]
+    licence: str
+    checksums: dict[str, str]
+
+
+@dataclass(frozen=True)
+class StoredNetwork:
+    graph: bytes
+    weights: dict[str, NDArray[Any]]
+
+    @classmethod
+    def parse(cls, graph: bytes, weights: bytes) -> "StoredNetwork":
+        return cls(graph, load(weights))
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    card: Card
+
+    @classmethod
+    def open(cls, folder: Path) -> "Bundle":
+        try:
+            return cls(folder, Card.model_validate_json((folder / CARD).read_bytes()))
+        except OSError as error:
+            raise InputError(f"{folder} is not a model bundle: {CARD}: {error.strerror}") from error
+        except ValidationError as error:
+            raise InputError(f"{folder / CARD} is not a model card: {explain(error)}") from error
+
+    @classmethod
+    def chosen(cls, choice: ModelChoice) -> "Bundle":
+        shipped = sorted(folder.name for folder in SHIPPED.iterdir())
+        method = choice.method or DEFAULT_METHOD
+        if choice.folder is None and method not in shipped:
+            raise InputError(f"there is no method {method!r}; choose from: {', '.join(shipped)}")
+        bundle = cls.open(choice.folder or SHIPPED / method)
+        if choice.method not in (None, bundle.card.method):
+            raise InputError(f"{bundle.folder} holds the method {bundle.card.method}, not {method}")
+        return bundle
+
+    def verify(self) -> None:
+        for name in self.card.checksums:
+            self._checked(name)
+
+    def network(self, name: str) -> StoredNetwork:
+        return StoredNetwork.parse(*map(self._checked, network_files(name)))
+
+    def record_scores(self, manifest: str, scores: dict[str, JsonValue]) -> None:
+        scores = {**self.card.scores, manifest: scores}
+        write_card(self.folder, self.card.model_copy(update={"scores": scores}))
+
+    def _checked(self, name: str) -> bytes:
+        path = self.folder / name
+        if not path.is_file():
+            raise InputError(f"the model bundle lacks {path}")
+        content = path.read_bytes()
+        if checksum(content) != self.card.checksums.get(name):
+            raise InputError(f"{path} is damaged: its checksum is not the one in {CARD}")
+        return content
+
+
+def network_files(name: str) -> tuple[str, str]:
+    return f"{name}.onnx", f"{name}.safetensors"
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def write_card(folder: Path, card: Card) -> None:
+    (folder / CARD).write_text(
+        json.dumps(card.model_dump(warnings=False), indent=2) + "\n", encoding="utf-8"
+    )

@@ -1,0 +1,1 @@
+"""The torch modules, which serve training and CUDA."""

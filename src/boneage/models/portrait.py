@@ -1,0 +1,55 @@
+"""The hand for people to look at: upright with bright bones, but never mirrored."""
+
+import numpy as np
+
+from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
+from boneage.models.alignment import hand_greys, tile_views, to_eight_bits
+from boneage.models.geometry import (
+    Array,
+    View,
+    hand_length,
+    invert,
+    render,
+    transform,
+    upright_view,
+)
+from boneage.models.locator import Hand
+from boneage.models.preprocessing import Prepared
+
+# In hand lengths, x toward the thumb: a bracket's distance from its landmark, its shift along the
+# bone, and half its height. The forearm's bones touch, so each has a bracket on its free side only.
+_BRACKETS = {
+    "radius": ((0.095,), -0.04, 0.035),
+    "ulna": ((-0.065,), -0.04, 0.035),
+    "metacarpal": ((-0.04, 0.04), -0.03, 0.025),
+    "metacarpal_1": ((-0.055, 0.055), 0.03, 0.035),
+    "carpals": ((-0.18, 0.18), 0.0, 0.035),
+    "phalanx": ((-0.055, 0.055), 0.01, 0.028),
+}
+_ARM = 0.008
+
+
+def portrait(prepared: Prepared, width: int, height: int) -> tuple[Array, list[Array]]:
+    """An 8-bit picture that is no wider than it is high, and lines that flank each region in it."""
+    hand = prepared.hand
+    image = -prepared.image if hand.inverted else prepared.image
+    upright = upright_view(hand.points)
+    across, down = np.ptp(hand.points @ upright.axes, axis=0) + 0.25 * hand_length(hand.points)
+    matrix = View(upright.centre, max(down, across * height / width), upright.angle).matrix(height)
+    picture = render(to_eight_bits(image, hand_greys(image, hand.points)), matrix, height, 0)
+    margin = (height - width) // 2
+    lines = [transform(invert(matrix), line) - (margin, 0) for line in _brackets(hand)]
+    return picture[:, margin : margin + width], lines
+
+
+def _brackets(hand: Hand) -> list[Array]:
+    views, length, lines = tile_views(hand.points), hand_length(hand.points), []
+    for name in REPORTED_REGIONS:
+        row = REGIONS.index(name)
+        kind = name if name in _BRACKETS else name.split("_")[-2]
+        sides, shift, half = _BRACKETS[kind]
+        for x in sides:
+            tip, top, bottom = x - np.sign(x) * _ARM, shift - half, shift + half
+            shape = np.array([[tip, top], [x, top], [x, bottom], [tip, bottom]])
+            lines.append(hand.points[row] + length * shape @ views[row].axes.T)
+    return lines

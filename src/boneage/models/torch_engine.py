@@ -1,0 +1,44 @@
+"""Run the torch modules themselves, as a GPU does."""
+
+import torch
+from torch import nn
+
+from boneage.clinical.errors import InputError
+from boneage.models.bundle import Bundle
+from boneage.models.choice import ModelChoice
+from boneage.models.geometry import Array
+from boneage.models.networks.locator import LocatorNetwork
+from boneage.models.networks.regional import RegionalNetwork
+from boneage.models.networks.storage import restore_network
+
+
+class TorchNetwork:
+    def __init__(self, module: nn.Module, device: str) -> None:
+        self._device = _usable_device(device)
+        self._module = module.to(self._device).eval()
+
+    @classmethod
+    def of(cls, bundle: Bundle, name: str, device: str) -> "TorchNetwork":
+        module = LocatorNetwork() if name == "locator" else RegionalNetwork(bundle.card.backbone)
+        return cls(restore_network(module, bundle.network(name)), device)
+
+    def __call__(self, **inputs: Array) -> dict[str, Array]:
+        tensors = {name: torch.from_numpy(each).to(self._device) for name, each in inputs.items()}
+        with torch.inference_mode():
+            outputs = self._module(**tensors)
+        return {name: each.cpu().numpy() for name, each in outputs._asdict().items()}
+
+
+def training_device(name: str | None) -> str:
+    choice = ModelChoice(device=name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    return str(_usable_device(choice.device))
+
+
+def _usable_device(name: str) -> torch.device:
+    device = torch.device(name)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"the device {name} is not there: torch sees {torch.cuda.device_count()} GPU(s); "
+            "use --device cpu"
+        )
+    return device

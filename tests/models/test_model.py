@@ -1,0 +1,146 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+from rich.progress import Progress
+from support.images import hand, hand_pixels, no_hand
+
+import boneage
+from boneage.clinical.errors import InputError, NotAssessableError
+from boneage.dicom_node.pixels import Greys
+from boneage.models.bundle import SHIPPED, Bundle
+from boneage.models.choice import ModelChoice
+from boneage.models.engine import OnnxNetwork
+from boneage.models.model import Model
+from boneage.models.torch_engine import TorchNetwork
+from boneage.training.evaluation import evaluate
+from boneage.training.manifest import read_manifest
+
+FULL = hand_pixels(1)
+
+
+def read(model, pixels, sex="M"):
+    return model.estimate(model.prepare([Greys(np.ascontiguousarray(pixels))])[1], sex)
+
+
+def turned(pixels, degrees):
+    return np.asarray(
+        Image.fromarray(pixels).rotate(degrees, Image.Resampling.BICUBIC, expand=True)
+    )
+
+
+def test_the_average_boy_of_ten_reads_ten_and_a_girl_with_his_hand_is_younger(model):
+    boy, girl = read(model, FULL), read(model, FULL, "F")
+    assert boy.months == pytest.approx(120, abs=9)
+    assert boy.interval_months[0] < boy.months < boy.interval_months[1]
+    assert 12 < boy.months - girl.months < 36
+
+
+CHANGES = {
+    "upside down": FULL[::-1, ::-1],
+    "turned": turned(FULL, 125),
+    "right hand": FULL[:, ::-1],
+    "negative": 255 - FULL,
+    "dim": (FULL / 255) ** 1.5 * 40,
+    "half size": hand_pixels(2),
+    "wide field": np.pad(FULL, ((200, 1800), (2400, 100))),
+    "bright marker": cv2.rectangle(FULL.astype(np.uint16), (60, 1150), (220, 1350), 4000, -1),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_same_hand_reads_the_same(model, change):
+    assert read(model, CHANGES[change]).months == pytest.approx(read(model, FULL).months, abs=2.5)
+
+
+def test_boxes_are_in_the_sources_pixels(model):
+    small = np.array([region.box for region in read(model, hand_pixels(2)).regions])
+    large = cv2.resize(np.rot90(FULL), None, fx=2, fy=2)
+    x0, y0, x1, y1 = small.T * 4
+    expected = np.column_stack([y0, len(large) - x1, y1, len(large) - x0])
+    boxes = np.array([region.box for region in read(model, large).regions])
+    assert np.abs(boxes - expected).max() < 0.015 * max(large.shape)
+
+
+UNUSABLE = {
+    "no hand": no_hand(),
+    "no hand was": np.random.default_rng(0).integers(0, 255, (600, 500), np.uint8),
+    "wrist is cut off": FULL[:1100],
+    "fingers are cut off": FULL[330:],
+    "too small": np.pad(hand_pixels(14), 30),
+    "washed out": np.minimum(FULL, np.percentile(FULL, 90)),
+}
+
+
+@pytest.mark.parametrize("reason", UNUSABLE)
+def test_what_cannot_be_read_is_refused_with_its_reason(model, reason):
+    with pytest.raises(NotAssessableError, match=reason):
+        read(model, UNUSABLE[reason])
+
+
+def test_a_window_that_burns_out_the_bones_is_set_aside():
+    burnt = boneage.assess(hand(WindowCenter=700, WindowWidth=1400))
+    assert burnt.bone_age_months == boneage.assess(hand()).bone_age_months
+
+
+def test_torch_and_onnx_runtime_run_the_same_networks():
+    bundle, rng = Bundle.chosen(ModelChoice()), np.random.default_rng(0)
+    size = bundle.card.preprocessing.tile_pixels
+    picture = cv2.resize(FULL, (160, 160), interpolation=cv2.INTER_AREA) / 64 - 1
+    tiles = rng.normal(size=(1, 25, size, size)).astype("f")
+    inputs = {
+        "locator": {"pictures": picture.astype("f")[None, None]},
+        "age": {"tiles": tiles, "places": np.arange(25)[None], "male": np.array([1])},
+    }
+    for name, given in inputs.items():
+        expected = TorchNetwork.of(bundle, name, "cpu")(**given)
+        for key, value in OnnxNetwork(bundle.network(name))(**given).items():
+            assert value == pytest.approx(expected[key], abs=2e-3)
+
+
+def test_a_damaged_or_later_bundle_is_refused(tmp_path):
+    folder = shutil.copytree(SHIPPED / "default", tmp_path / "copy")
+    with (folder / "age.safetensors").open("r+b") as weights:
+        weights.seek(-9, 2)
+        weights.write(b"damage")
+    with pytest.raises(InputError, match="damaged"):
+        Model(ModelChoice(folder=folder))
+    card = json.loads((folder / "card.json").read_text())
+    (folder / "card.json").write_text(json.dumps(card | {"format": 2}))
+    with pytest.raises(InputError, match="format"):
+        Model(ModelChoice(folder=folder))
+
+
+def test_the_shipped_bundles_stay_small():
+    assert sum(file.stat().st_size for file in SHIPPED.rglob("*.*")) < 80e6
+
+
+def test_the_cards_scores_are_what_the_model_scores_and_meet_the_target(data):
+    model, maes = Model(ModelChoice(threads=1)), []
+    for name in ("test.csv", "test_large.csv"):
+        scores = evaluate(model, read_manifest(data / "rsna" / name), Progress(disable=True))
+        assert scores.mae_months == pytest.approx(model.card.scores[name]["mae_months"], abs=0.02)
+        assert scores.rejected <= 2
+        maes.append(scores.mae_months)
+    assert maes[0] <= 4.8
+    assert abs(maes[1] - maes[0]) <= 0.3
+
+
+@pytest.mark.parametrize("name", ["3337", "2133"])
+def test_infants_that_are_upside_down_or_tiny_are_found(model, data, name):
+    (case,) = (each for each in read_manifest(data / "rsna" / "val.csv") if each.id == name)
+    assert boneage.assess(case.image, sex=case.sex).bone_age_months == pytest.approx(
+        case.months, abs=18
+    )
+
+
+def test_other_body_parts_get_no_bone_age(data):
+    rows = [line.split(",") for line in (data / "not_hands.csv").read_text().split()]
+    unseen = [data / image for image, _, split in rows if split == "val"]
+    assert len(unseen) > 100
+    assert [
+        each.name for each in unseen if boneage.assess(each, sex="F").status != "rejected"
+    ] == []
