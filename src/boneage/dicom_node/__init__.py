@@ -1,0 +1,1 @@
+"""DICOM in and out: receive, select, read pixels, write the reports, send."""

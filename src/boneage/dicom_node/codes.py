@@ -1,0 +1,57 @@
+"""The coded concepts of our SR (PS3.16, LOINC, SNOMED CT), and our three private ones."""
+
+from pydicom.sr.coding import Code
+
+PRIVATE_SCHEME = "99BONEAGE"
+
+PROCEDURE = Code("24724-7", "LN", "XR Wrist and Hand Bone age Views")
+# Dictation systems take the first match, so this code appears once in a report.
+BONE_AGE = Code("85151-9", "LN", "XR Bone age")
+GREULICH_PYLE = Code("252956001", "SCT", "Greulich and Pyle bone age assessment")
+REGIONAL_AGE = Code("REGIONAGE", PRIVATE_SCHEME, "Regional maturity estimate")
+INTERVAL_LOW = Code("INTERVAL90LO", PRIVATE_SCHEME, "Lower bound of the model's 90% interval")
+INTERVAL_HIGH = Code("INTERVAL90HI", PRIVATE_SCHEME, "Upper bound of the model's 90% interval")
+
+MONTHS = Code("mo", "UCUM", "month")
+NO_UNITS = Code("1", "UCUM", "no units")
+
+DEVICE = Code("121007", "DCM", "Device")
+SUBJECT_SEX = Code("121032", "DCM", "Subject Sex")
+SUBJECT_AGE = Code("121033", "DCM", "Subject Age")
+SEXES = {"M": Code("M", "DCM", "Male"), "F": Code("F", "DCM", "Female")}
+IMAGE_LIBRARY = Code("111028", "DCM", "Image Library")
+IMAGE_LIBRARY_GROUP = Code("126200", "DCM", "Image Library Group")
+SOURCE = Code("260753009", "SCT", "Source")
+EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
+IMPRESSION = Code("121073", "DCM", "Impression")
+NOT_ATTEMPTED = Code("114007", "DCM", "Measurement not attempted")
+
+Z_SCORE = Code("121416", "DCM", "Z-Score of measurement")
+POPULATION_SD = Code("121414", "DCM", "Standard deviation of population")
+RANGE_LOW = Code("385524004", "SCT", "Normal Range Lower Limit")
+RANGE_HIGH = Code("371933006", "SCT", "Normal Range Upper Limit")
+NORMALITY = {
+    "normal": Code("17621005", "SCT", "Normal"),
+    "delayed": Code("371880002", "SCT", "Abnormally Low"),
+    "advanced": Code("371879000", "SCT", "Abnormally High"),
+    "indeterminate": Code("371934000", "SCT", "Normality Undetermined"),
+}
+
+HAND = Code("85562004", "SCT", "Hand")
+SIDES = {"L": Code("7771000", "SCT", "Left"), "R": Code("24028007", "SCT", "Right")}
+SITES = {
+    "radius": Code("62413002", "SCT", "Radius"),
+    "ulna": Code("23416004", "SCT", "Ulna"),
+    "metacarpal_1": Code("4247003", "SCT", "First metacarpal bone"),
+    "metacarpal_3": Code("68440005", "SCT", "Third metacarpal bone"),
+    "metacarpal_5": Code("50939004", "SCT", "Fifth metacarpal bone"),
+    "proximal_phalanx_1": Code("72795005", "SCT", "Proximal phalanx of thumb"),
+    "proximal_phalanx_3": Code("36256002", "SCT", "Proximal phalanx of middle finger"),
+    "proximal_phalanx_5": Code("90940005", "SCT", "Proximal phalanx of little finger"),
+    "middle_phalanx_3": Code("113223004", "SCT", "Middle phalanx of middle finger"),
+    "middle_phalanx_5": Code("22516007", "SCT", "Middle phalanx of little finger"),
+    "distal_phalanx_1": Code("13829006", "SCT", "Distal phalanx of thumb"),
+    "distal_phalanx_3": Code("58383002", "SCT", "Distal phalanx of middle finger"),
+    "distal_phalanx_5": Code("71065005", "SCT", "Distal phalanx of little finger"),
+    "carpals": Code("8205005", "SCT", "Carpus"),
+}

@@ -1,0 +1,99 @@
+"""What both of our objects take from the source, and what marks them as ours."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.uid import generate_uid
+
+from boneage.dicom_node.header import day, text, value
+
+PRODUCT = "boneage"
+UTF_8 = "ISO_IR 192"
+
+_ALWAYS = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+_IF_GIVEN = ("IssuerOfPatientID", "StudyDescription")
+_ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
+_ISSUER_PARTS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType")
+_TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d(([0-5]\d|60)(\.\d{1,6})?)?)?")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Where an object is filed."""
+
+    study_uid: str
+    series_uid: str
+    sop_class_uid: str
+    sop_instance_uid: str
+
+    @classmethod
+    def to(cls, header: Dataset) -> "Reference":
+        keywords = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
+        return cls(*(text(header, keyword) for keyword in keywords))
+
+    def as_dataset(self) -> Dataset:
+        """With a blank patient and study, which highdicom accepts whatever the source holds."""
+        header = Dataset()
+        for keyword in (*_ALWAYS, "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime"):
+            setattr(header, keyword, None)
+        header.StudyInstanceUID = self.study_uid
+        header.SeriesInstanceUID = self.series_uid
+        header.SOPClassUID = self.sop_class_uid
+        header.SOPInstanceUID = self.sop_instance_uid
+        return header
+
+
+def new_uid() -> str:
+    return generate_uid(prefix=None)
+
+
+@cache
+def software_version() -> str:
+    return version(PRODUCT)
+
+
+def new_series(number: int, description: str) -> dict[str, Any]:
+    """highdicom's arguments for an object of ours that is alone in its series."""
+    return {
+        "series_instance_uid": new_uid(),
+        "series_number": number,
+        "series_description": description,
+        "sop_instance_uid": new_uid(),
+        "instance_number": 1,
+        "manufacturer": PRODUCT,
+        "manufacturer_model_name": PRODUCT,
+        "software_versions": software_version(),
+        "specific_character_set": UTF_8,
+    }
+
+
+def is_ours(header: Dataset) -> bool:
+    return text(header, "Manufacturer") == text(header, "ManufacturerModelName") == PRODUCT
+
+
+def copy_identity(source: Dataset, result: Dataset) -> None:
+    """Names and numbers go over decoded but unchanged; an invalid sex, date or time goes empty."""
+    for keyword in (*_ALWAYS, *(each for each in _IF_GIVEN if text(source, each))):
+        setattr(result, keyword, text(source, keyword))
+    for keyword in _ISSUERS:
+        if issuers := value(source, keyword):
+            issuer = Dataset()
+            for part in (each for each in _ISSUER_PARTS if text(issuers[0], each)):
+                setattr(issuer, part, text(issuers[0], part))
+            setattr(result, keyword, [issuer] if issuer else [])
+    for keyword in ("PatientBirthDate", "StudyDate"):
+        found = day(source, keyword)
+        setattr(result, keyword, found.isoformat().replace("-", "") if found else None)
+    sex, time = text(source, "PatientSex").upper(), text(source, "StudyTime").replace(":", "")
+    result.PatientSex = sex if sex in ("M", "F", "O") else None
+    result.StudyTime = time if _TIME.fullmatch(time) else None
+
+
+def laterality(header: Dataset) -> str | None:
+    """From the header alone: a left hand seen from the other side looks like a right one."""
+    side = text(header, "ImageLaterality") or text(header, "Laterality")
+    return side if side in ("L", "R") else None

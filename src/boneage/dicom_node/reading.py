@@ -1,0 +1,96 @@
+"""Open a DICOM, PNG or JPEG file, and say plainly when it is broken."""
+
+import warnings
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pydicom
+from PIL import Image, ImageOps
+from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
+from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+
+from boneage.clinical.errors import InputError
+from boneage.dicom_node.header import MALFORMED, quiet
+from boneage.dicom_node.pixels import MAX_PIXELS, Greys
+
+MAX_FILE_BYTES = 512 * 2**20
+_PICTURE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+
+
+def read_file(path: Path) -> Dataset | Greys:
+    """A DICOM dataset, or a picture's greys. The content decides which, never the name."""
+    content = read_bytes(path)
+    if content.startswith(_PICTURE_SIGNATURES) and content[128:132] != b"DICM":
+        return _read_picture(BytesIO(content))
+    return read_dicom(content)
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+        if not path.is_file():
+            raise InputError(
+                "this is a folder with no files" if path.is_dir() else "this is no file"
+            )
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"the file cannot be read: {error.strerror}") from error
+
+
+def read_dicom(content: bytes, *, header_only: bool = False) -> Dataset:
+    """Old equipment leaves out the preamble and the file meta header; such a file is read too."""
+    if not content:
+        raise InputError("the file is empty")
+    if content[128:132] != b"DICM" and content[:2] not in (b"\x02\0", b"\x08\0", b"\0\x08"):
+        raise InputError("the file is not DICOM")
+    try:
+        with quiet():
+            dataset = pydicom.dcmread(BytesIO(content), force=True, stop_before_pixels=header_only)
+            if not header_only:
+                _check_whole(dataset, len(content))
+            if not dataset.file_meta.get("TransferSyntaxUID"):
+                implicit, little = dataset.original_encoding
+                explicit = ExplicitVRLittleEndian if little else ExplicitVRBigEndian
+                dataset.file_meta.TransferSyntaxUID = (
+                    ImplicitVRLittleEndian if implicit else explicit
+                )
+    except MALFORMED as error:
+        # The exception's text may quote the header.
+        raise InputError(
+            f"the DICOM file is truncated or damaged ({type(error).__name__})"
+        ) from None
+    return dataset
+
+
+def _check_whole(dataset: Dataset, size: int) -> None:
+    """pydicom returns what it could read of a truncated file without complaint."""
+    if not dataset:
+        raise InputError("the DICOM file is truncated: it ends before its data")
+    last = dataset.get_item(max(dataset.keys()), keep_deferred=True)
+    if isinstance(last, RawDataElement) and last.length != _UNDEFINED_LENGTH:
+        cut_inside = len(last.value or b"") < last.length
+        cut_after = "PixelData" not in dataset and last.value_tell + last.length < size
+        if (cut_inside and last.tag <= 0x7FE00010) or cut_after:
+            raise InputError(f"the DICOM file is truncated: it ends near element {last.tag}")
+    if "SOPClassUID" not in dataset and "PixelData" not in dataset:
+        raise InputError("the DICOM file is truncated, or is no image: it has no SOP Class UID")
+
+
+def _read_picture(file: BytesIO) -> Greys:
+    try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            picture = Image.open(file, formats=("PNG", "JPEG"))
+        if picture.width * picture.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        # Boxes refer to the picture as a viewer shows it.
+        ImageOps.exif_transpose(picture, in_place=True)
+        grey = picture if picture.mode in ("L", "I", "I;16") else picture.convert("L")
+        return Greys(np.asarray(grey))
+    except Image.DecompressionBombError:
+        raise InputError(f"the picture is over the limit of {MAX_PIXELS:,} pixels") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"the picture is truncated or damaged: {error}") from error

@@ -1,0 +1,129 @@
+"""The Verification and Storage SCP. It reads headers and never decodes pixels."""
+
+import logging
+import socket
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from weakref import WeakSet
+
+from pydicom import Dataset
+from pynetdicom import AE, evt
+from pynetdicom.association import Association
+from pynetdicom.events import Event
+from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
+
+from boneage.clinical.errors import InputError
+from boneage.dicom_node import protocol
+
+log = logging.getLogger(__name__)
+
+# PS3.4 B.2.3.
+_OUT_OF_RESOURCES = 0xA700
+_CANNOT_UNDERSTAND = 0xC000
+
+
+class NoRoomError(Exception):
+    """The image cannot be kept now, and the sender should keep its own copy."""
+
+
+@dataclass(frozen=True)
+class Listening:
+    host: str
+    port: int
+    ae_title: str
+    allowed_callers: Sequence[str]
+    max_associations: int
+    max_object_bytes: int
+    max_pdu_bytes: int
+    timeout_seconds: float
+
+
+class Receiver:
+    """`keep` takes a Part 10 file and the caller's title. Success is answered when it returns."""
+
+    def __init__(self, listening: Listening, keep: Callable[[bytes, str], object]) -> None:
+        self._listening, self._keep = listening, keep
+        self._oversized: WeakSet[Association] = WeakSet()
+        self._entity = _entity(listening)
+        handlers = [
+            (evt.EVT_CONN_OPEN, protocol.send_promptly),
+            (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
+            (evt.EVT_PDU_RECV, self._watch_size),
+            (evt.EVT_REJECTED, _log_rejection),
+            (evt.EVT_C_STORE, self._store),
+        ]
+        address = (listening.host, listening.port)
+        try:
+            server = self._entity.start_server(address, block=False, evt_handlers=handlers)  # type: ignore[arg-type]
+        except OSError as error:
+            raise InputError(
+                f"cannot listen on {listening.host}:{listening.port}: {error.strerror}"
+            ) from error
+        assert server is not None
+        server.request_queue_size = socket.SOMAXCONN
+        server.server_activate()
+        self.port: int = server.server_address[1]
+
+    @property
+    def associations(self) -> int:
+        return len(self._entity.active_associations)
+
+    def close(self) -> None:
+        self._entity.shutdown()
+
+    def _watch_size(self, event: Event) -> None:
+        """Discard an object as it passes the limit, so that it is refused without being held."""
+        message = event.assoc.dimse.message
+        data = message.data_set if message else None
+        if data and data.tell() > self._listening.max_object_bytes:
+            self._oversized.add(event.assoc)
+            data.seek(0)
+            data.truncate()
+
+    def _store(self, event: Event) -> Dataset:
+        caller, limit = event.assoc.requestor.ae_title, self._listening.max_object_bytes
+        content = event.encoded_dataset()
+        try:
+            if event.assoc in self._oversized or len(content) > limit:
+                self._oversized.discard(event.assoc)
+                raise NoRoomError(f"the object is over the limit of {limit // 2**20} MiB")
+            self._keep(content, caller)
+        except InputError as error:
+            return _refusal(_CANNOT_UNDERSTAND, str(error), caller)
+        except NoRoomError as error:
+            return _refusal(_OUT_OF_RESOURCES, str(error), caller)
+        except Exception as error:  # noqa: BLE001 (the boundary of the association's thread)
+            cause = f"the image could not be kept ({type(error).__name__})"
+            return _refusal(_OUT_OF_RESOURCES, cause, caller)
+        success = Dataset()
+        success.Status = 0
+        return success
+
+
+def _entity(listening: Listening) -> AE:
+    entity = AE(listening.ae_title)
+    entity.require_called_aet = True
+    entity.require_calling_aet = list(listening.allowed_callers)
+    entity.maximum_associations = listening.max_associations
+    entity.maximum_pdu_size = listening.max_pdu_bytes
+    protocol.set_timeouts(entity, listening.timeout_seconds)
+    for sop_class in (Verification, *protocol.REPORT_CLASSES):
+        entity.add_supported_context(sop_class, list(protocol.UNCOMPRESSED))
+    for sop_class in protocol.IMAGE_CLASSES:
+        entity.add_supported_context(sop_class, list(protocol.IMAGE_SYNTAXES))
+    return entity
+
+
+def _refusal(status: int, cause: str, caller: str) -> Dataset:
+    log.warning("refused an object from %r: %s", caller, cause)
+    response = Dataset()
+    response.Status = status
+    response.ErrorComment = cause[:64]
+    return response
+
+
+def _log_rejection(event: Event) -> None:
+    request, answer = event.assoc.requestor.primitive, event.assoc.acceptor.primitive
+    if request and answer:
+        titles = (request.calling_ae_title, request.called_ae_title)
+        log.warning("refused an association from %r to %r: %s", *titles, answer.reason_str)

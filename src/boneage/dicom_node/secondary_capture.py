@@ -1,0 +1,45 @@
+"""The overlay as a Secondary Capture image (PS3.3 A.8.1)."""
+
+from highdicom.base import SOPClass
+from PIL.Image import Image
+from pydicom import Dataset
+from pydicom.uid import ExplicitVRLittleEndian, SecondaryCaptureImageStorage
+
+from boneage.dicom_node.identity import Reference, copy_identity, laterality, new_series
+
+_SERIES_NUMBER = 9002
+
+
+def secondary_capture(source: Dataset, picture: Image) -> Dataset:
+    """highdicom's own class for this would have us invent a patient orientation."""
+    image = Reference.to(source)
+    capture = SOPClass(
+        study_instance_uid=image.study_uid,
+        sop_class_uid=SecondaryCaptureImageStorage,
+        transfer_syntax_uid=ExplicitVRLittleEndian,
+        modality="OT",
+        **new_series(_SERIES_NUMBER, "Bone age overlay"),
+    )
+    copy_identity(source, capture)
+    origin = Dataset()
+    origin.ReferencedSOPClassUID = image.sop_class_uid
+    origin.ReferencedSOPInstanceUID = image.sop_instance_uid
+    capture.SourceImageSequence = [origin]
+    capture.ImageType = ["DERIVED", "SECONDARY"]
+    capture.ConversionType = "WSD"
+    capture.PatientOrientation = None
+    capture.BodyPartExamined = "HAND"
+    capture.Laterality = laterality(source)
+    # A marker in the radiograph itself may carry a name.
+    capture.BurnedInAnnotation = "YES"
+    capture.PhotometricInterpretation = "RGB"
+    capture.SamplesPerPixel = 3
+    capture.PlanarConfiguration = 0
+    capture.Rows = picture.height
+    capture.Columns = picture.width
+    capture.BitsAllocated = 8
+    capture.BitsStored = 8
+    capture.HighBit = 7
+    capture.PixelRepresentation = 0
+    capture.add_new("PixelData", "OB", picture.tobytes())
+    return capture

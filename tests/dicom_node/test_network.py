@@ -1,0 +1,188 @@
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from io import BytesIO
+
+import pydicom
+import pytest
+from pydicom import uid
+from pynetdicom import AE, evt
+from support.images import hand, hand_pixels, saved
+from support.needs import program
+from support.servers import eventually, free_port
+
+from boneage.clinical.errors import InputError
+from boneage.dicom_node import protocol
+from boneage.dicom_node.address import Destination
+from boneage.dicom_node.receiver import Listening, NoRoomError, Receiver
+from boneage.dicom_node.sender import Parcel, Sender
+
+LISTENING = Listening("127.0.0.1", 0, "BONEAGE", (), 64, 2**24, 2**20, 10)
+CR, SC, SR = (
+    uid.ComputedRadiographyImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.ComprehensiveSRStorage,
+)
+
+
+@contextmanager
+def receiver(keep=None, **changes):
+    kept = []
+    started = Receiver(replace(LISTENING, **changes), keep or (lambda *got: kept.append(got)))
+    try:
+        yield started, kept
+    finally:
+        started.close()
+
+
+def call(node, syntaxes=uid.ExplicitVRLittleEndian, calling="PACS", called="BONEAGE"):
+    entity = AE(calling)
+    entity.add_requested_context(CR, syntaxes)
+    return entity.associate("127.0.0.1", node.port, ae_title=called)
+
+
+def test_dcmtk_can_echo_and_its_bytes_are_kept_as_they_came(tmp_path):
+    image = hand()
+    with receiver() as (node, kept):
+        to = ["-aec", "BONEAGE", "127.0.0.1", str(node.port)]
+        subprocess.run([program("echoscu", "dcmtk"), *to], check=True)
+        file = saved(image, tmp_path / "hand.dcm")
+        subprocess.run([program("storescu", "dcmtk"), "-aet", "XRAY", *to, file], check=True)
+    ((content, caller),) = kept
+    assert (caller, pydicom.dcmread(BytesIO(content)).PixelData) == ("XRAY", image.PixelData)
+
+
+def test_lossless_wins_and_twelve_bit_jpeg_is_not_offered():
+    with receiver() as (node, _):
+        link = call(node, [uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEGLosslessSV1])
+        assert link.accepted_contexts[0].transfer_syntax == [uid.JPEGLosslessSV1]
+        assert link.acceptor.maximum_length == 2**20
+        (theirs,) = node._entity.active_associations
+        assert theirs.dul.socket.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
+        link.release()
+        assert not call(node, uid.JPEGExtended12Bit).is_established
+
+
+def test_each_offered_syntax_has_a_decoder():
+    assert [
+        s for s in protocol.IMAGE_SYNTAXES if not pydicom.pixels.get_decoder(s).is_available
+    ] == []
+
+
+def test_only_allowed_callers_that_ask_for_us_are_accepted():
+    with receiver(allowed_callers=["PACS"]) as (node, _):
+        assert call(node, calling="OTHER").is_rejected
+        assert call(node, called="ARCHIVE").is_rejected
+        assert call(node).is_established
+
+
+def test_associations_are_limited_counted_and_freed_when_idle():
+    with receiver(max_associations=12, timeout_seconds=3) as (node, _):
+        assert all(link.is_established for link in [call(node) for _ in range(12)])
+        assert node.associations == 12
+        assert call(node).is_rejected
+        eventually(lambda: node.associations == 0)
+        assert call(node).is_established
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [(InputError("bad"), 0xC000), (NoRoomError("full"), 0xA700), (KeyError("SECRET"), 0xA700)],
+)
+def test_success_is_never_answered_for_what_was_not_kept(fault, status, caplog):
+    def keep(*_):
+        raise fault
+
+    with receiver(keep) as (node, _):
+        answer = call(node).send_c_store(hand(hand_pixels(8)))
+    assert answer.Status == status
+    assert "SECRET" not in answer.ErrorComment + caplog.text
+
+
+def test_an_oversized_object_is_refused_and_the_next_is_taken():
+    with receiver(max_object_bytes=2**20) as (node, kept):
+        link = call(node)
+        assert link.send_c_store(hand(hand_pixels(1))).Status == 0xA700
+        assert link.send_c_store(hand(hand_pixels(8))).Status == 0
+    assert len(kept) == 1
+
+
+@contextmanager
+def scripted_pacs(answer, classes=(SR, SC), syntax=uid.ExplicitVRLittleEndian, callers=()):
+    entity, events = AE("PACS"), []
+    entity.require_calling_aet = list(callers)
+    for sop_class in classes:
+        entity.add_supported_context(sop_class, syntax)
+    handlers = [(evt.EVT_C_STORE, answer), (evt.EVT_RELEASED, events.append)]
+    server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
+    try:
+        yield Sender("BONEAGE", Destination("PACS", *server.server_address), 1), events
+    finally:
+        entity.shutdown()
+
+
+def parcels(folder, name="A^B"):
+    header = {"PatientName": name, "SpecificCharacterSet": "ISO_IR 192"}
+    images = [hand(hand_pixels(16), SOPClassUID=each, **header) for each in (SR, SC)]
+    return [Parcel(saved(each, folder / each.SOPInstanceUID), each.SOPClassUID) for each in images]
+
+
+def verdicts(sender, folder):
+    return [receipt.verdict for receipt in sender.send(parcels(folder))]
+
+
+@pytest.mark.parametrize(
+    ("status", "verdict"),
+    [(0, "sent"), (0xB000, "sent"), (0xA700, "later"), (0xA900, "refused"), (0xC000, "refused")],
+)
+def test_statuses_are_sorted_and_one_association_is_released(tmp_path, status, verdict):
+    with scripted_pacs(lambda _: status, syntax=uid.ImplicitVRLittleEndian) as (sender, released):
+        assert verdicts(sender, tmp_path) == [verdict] * 2
+        assert len(eventually(lambda: released)) == 1
+
+
+def test_a_refused_sr_does_not_hold_back_the_overlay(tmp_path):
+    with scripted_pacs(lambda _: 0, classes=[SC]) as (sender, _):
+        assert verdicts(sender, tmp_path) == ["refused", "sent"]
+    with scripted_pacs(lambda _: 0, classes=[CR]) as (sender, _):
+        assert verdicts(sender, tmp_path) == ["refused", "refused"]
+
+
+def test_a_pacs_that_does_not_know_us_waits_for_an_operator(tmp_path):
+    with scripted_pacs(lambda _: 0, callers=["OTHER"]) as (sender, _):
+        receipt, _ = sender.send(parcels(tmp_path))
+    assert receipt.verdict == "refused"
+    assert "Calling AE title" in receipt.cause
+
+
+@pytest.mark.parametrize("answer", [lambda event: event.assoc.abort(), lambda _: time.sleep(2)])
+def test_no_answer_is_worth_another_try(tmp_path, answer):
+    with scripted_pacs(answer) as (sender, _):
+        assert verdicts(sender, tmp_path) == ["later", "later"]
+
+
+def test_a_dead_or_silent_pacs_does_not_hang_the_sender(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        for port in (free_port(), silent.getsockname()[1]):
+            sender = Sender("BONEAGE", Destination("PACS", "127.0.0.1", port), 0.5)
+            assert verdicts(sender, tmp_path) == ["later", "later"]
+
+
+@pytest.mark.parametrize(
+    ("name", "asked", "used"),
+    [
+        ("Müller^Zoë", "ISO_IR 100", "ISO_IR 100"),
+        ("Yamada=山田", "\\ISO 2022 IR 87", ["", "ISO 2022 IR 87"]),
+        ("Yamada=山田", "ISO_IR 100", "ISO_IR 192"),
+        ("Müller^Zoë", "ISO_IR 6", "ISO_IR 192"),
+    ],
+)
+def test_a_destinations_character_set_is_used_if_it_holds_the_name(tmp_path, name, asked, used):
+    got = []
+    with scripted_pacs(lambda event: got.append(event.dataset) or 0) as (sender, _):
+        list(replace(sender, character_set=asked).send(parcels(tmp_path, name)))
+    assert [(each.SpecificCharacterSet, str(each.PatientName)) for each in got] == [
+        (used, name)
+    ] * 2
