@@ -1,0 +1,1 @@
+"""Manifests, the training loop, calibration and evaluation."""

@@ -1,0 +1,37 @@
+"""Work through the images of a manifest on every core, setting aside those that cannot be used."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from rich.markup import escape
+from rich.progress import Progress
+
+from boneage.clinical.errors import InputError, NotAssessableError
+from boneage.dicom_node.pixels import Greys, renderings
+from boneage.dicom_node.reading import read_file
+from boneage.models.choice import cores
+from boneage.training.manifest import Case
+
+T = TypeVar("T")
+Failure = InputError | NotAssessableError
+
+
+def each_case(
+    work: Callable[[Case, Iterator[Greys]], T],
+    cases: Sequence[Case],
+    title: str,
+    progress: Progress,
+) -> list[T | Failure]:
+    """One outcome for each case, in order. Each failure is also shown as it happens."""
+
+    def attempt(case: Case) -> T | Failure:
+        try:
+            return work(case, renderings(read_file(case.image)))
+        except (InputError, NotAssessableError) as failure:
+            progress.log(escape(f"{case.id}: {failure}"))
+            # A fresh one, since the traceback would keep the image in memory.
+            return type(failure)(str(failure))
+
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(progress.track(pool.map(attempt, cases), len(cases), description=title))

@@ -1,0 +1,55 @@
+"""The aligned hands of a manifest, kept on disk so that a resumed run need not find them again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.progress import Progress
+from safetensors.numpy import load_file, save_file
+
+from boneage.clinical.subject import Sex
+from boneage.models.alignment import AlignedHand
+from boneage.models.bundle import Preprocessing
+from boneage.models.engine import Network
+from boneage.models.preprocessing import prepare
+from boneage.training.cases import each_case
+from boneage.training.manifest import Case
+
+
+@dataclass(frozen=True)
+class Example:
+    hand: AlignedHand
+    sex: Sex
+    months: float
+
+
+def load_examples(
+    cases: Sequence[Case],
+    locator: Network,
+    settings: Preprocessing,
+    cache: Path,
+    progress: Progress,
+) -> list[Example]:
+    """The cases that hold a usable hand. `cache` must be named for all that it depends on."""
+    if not cache.exists():
+        hands = each_case(
+            lambda _, images: prepare(images, locator, settings)[1].aligned,
+            cases,
+            "Finding hands",
+            progress,
+        )
+        arrays = {
+            f"{number}/{part}": getattr(hand, part)
+            for number, hand in enumerate(hands)
+            if isinstance(hand, AlignedHand)
+            for part in ("pixels", "points")
+        }
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        save_file(arrays, cache.with_suffix(".partial"))
+        cache.with_suffix(".partial").replace(cache)
+    arrays = load_file(cache)
+    return [
+        Example(AlignedHand(arrays[f"{at}/pixels"], arrays[f"{at}/points"]), case.sex, case.months)
+        for at, case in enumerate(cases)
+        if f"{at}/pixels" in arrays
+    ]

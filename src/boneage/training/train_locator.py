@@ -1,0 +1,79 @@
+"""Train the locator on boxes drawn on RSNA hands, and on radiographs of other body parts."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from rich.progress import Progress
+
+from boneage.dicom_node.pixels import renderings
+from boneage.dicom_node.reading import read_file
+from boneage.models.geometry import Array
+from boneage.models.locator import SIZE
+from boneage.models.networks.locator import LocatorNetwork
+from boneage.models.networks.storage import store_network
+from boneage.training.locator_loss import locator_loss
+from boneage.training.locator_samples import LabelledHand, draw_sample
+from boneage.training.loop import Plan, fit
+from boneage.training.manifest import Case
+from boneage.training.region_labels import read_region_labels
+
+_PICTURES_PER_STEP = 16
+# Few of the labelled hands are this young, so each is shown more often.
+_YOUNG_MONTHS, _YOUNG_REPEATS = 60, 5
+
+
+def labelled_hands(cases: Sequence[Case], regions: Path) -> list[LabelledHand]:
+    by_id = {case.id: case for case in cases}
+    hands = []
+    labels = read_region_labels(regions / "bones.csv", regions / "joints.csv", set(by_id))
+    for name, label in labels.items():
+        image = _image(by_id[name].image)
+        extent = np.array(image.shape[::-1])
+        hand = LabelledHand(image, label.centres * extent - 0.5, label.sizes * extent)
+        hands += [hand] * (_YOUNG_REPEATS if by_id[name].months < _YOUNG_MONTHS else 1)
+    return hands
+
+
+def other_body_parts(table: Path) -> list[Array]:
+    """The images of the table's `train` split."""
+    with table.open(newline="", encoding="utf-8-sig") as file:
+        rows = [row for row in csv.DictReader(file) if row["split"] == "train"]
+    return [_image(table.parent / row["image"]) for row in rows]
+
+
+def train_locator(
+    hands: Sequence[LabelledHand],
+    others: Sequence[Array],
+    out: Path,
+    *,
+    steps: int,
+    seed: int,
+    device: str,
+    pretrained: bool,
+    progress: Progress,
+) -> None:
+    def batch(_step: int, rng: np.random.Generator) -> dict[str, Array]:
+        samples = [draw_sample(hands, others, rng) for _ in range(_PICTURES_PER_STEP)]
+        return {name: np.stack([each[name] for each in samples]) for name in samples[0]}
+
+    plan = Plan(
+        identity=f"locator {len(hands)} {len(others)} {seed} {pretrained}",
+        steps=steps,
+        learning_rate=2e-3,
+        weight_decay=0.05,
+        seed=seed,
+        device=device,
+        checkpoint=out / "checkpoint.safetensors",
+    )
+    network = fit(
+        lambda: LocatorNetwork(pretrained=pretrained), batch, locator_loss, plan, progress
+    )
+    store_network(network, {"pictures": torch.zeros(1, 1, SIZE, SIZE)}, out, "locator")
+    plan.checkpoint.unlink()
+
+
+def _image(path: Path) -> Array:
+    return next(renderings(read_file(path))).pixels

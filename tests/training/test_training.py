@@ -1,0 +1,152 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from rich.progress import Progress
+from support.images import hand_pixels, no_hand
+from support.needs import ROOT
+from support.servers import records, run
+from torch import nn
+
+import boneage
+from boneage.clinical.errors import InputError
+from boneage.dicom_node.pixels import Greys
+from boneage.models.bundle import StoredNetwork, network_files
+from boneage.models.engine import OnnxNetwork
+from boneage.models.geometry import hand_length
+from boneage.training import loop
+from boneage.training.average_hand import average_hand
+from boneage.training.manifest import read_manifest
+from boneage.training.region_labels import read_region_labels
+
+QUIET = Progress(disable=True)
+
+
+def fitted(folder, stop_at=None, identity="run"):
+    def batch(step, rng):
+        if step == stop_at:
+            raise KeyboardInterrupt
+        return {"x": rng.normal(size=(4, 2, 8, 8)).astype(np.float32)}
+
+    def build():
+        return nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Conv2d(3, 1, 3))
+
+    def loss(network, batch):
+        return (network(batch["x"]).float() - 1).square().mean()
+
+    plan = loop.Plan(identity, 30, 1e-2, 0.05, 7, "cpu", folder / "checkpoint.safetensors")
+    return loop.fit(build, batch, loss, plan, QUIET).state_dict()
+
+
+def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    whole = fitted(tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt):
+        fitted(tmp_path / "parts", stop_at=11)
+    torch.testing.assert_close(fitted(tmp_path / "parts", stop_at=3), whole, rtol=0, atol=0)
+    with pytest.raises(InputError, match="other data or settings"):
+        fitted(tmp_path / "parts", identity="another run")
+
+
+@pytest.fixture
+def rsna_download(tmp_path):
+    """Six copies of one hand, labelled far from what the shipped model reads, and a non-hand."""
+    (tmp_path / "boneage-training-dataset").mkdir()
+    for number, pixels in enumerate([*[hand_pixels()] * 6, no_hand()]):
+        Image.fromarray(pixels).save(tmp_path / "boneage-training-dataset" / f"{number}.png")
+    rows = "".join(f"{number},60,True\n" for number in range(7))
+    (tmp_path / "train.csv").write_text(f"id,boneage,male\n{rows}")
+    return tmp_path / "train.csv"
+
+
+def test_evaluate_scores_what_assess_answers(rsna_download):
+    (scores,) = records(run("evaluate", rsna_download, "--json"))
+    error = (
+        boneage.assess(
+            rsna_download.parent / "boneage-training-dataset/0.png", sex="M"
+        ).bone_age_months
+        - 60
+    )
+    assert (scores["images"], scores["rejected"], scores["interval_coverage"]) == (7, 1, 0)
+    for name in ("mae_months", "rmse_months", "bias_months"):
+        assert scores[name] == pytest.approx(error, abs=0.06)
+
+
+def test_training_learns_and_writes_a_bundle_that_stands_alone(rsna_download, tmp_path):
+    out = tmp_path / "mine"
+    words = (
+        "train",
+        rsna_download,
+        "--out",
+        out,
+        "--start",
+        "shipped",
+        "--epochs",
+        100,
+        "--seed",
+        1,
+    )
+    finished = run(*words, "--device", "cpu")
+    assert finished.returncode == 0, finished.stderr
+    assert "6: no hand was found" in finished.stderr
+    files = {file.name: file.read_bytes() for file in out.iterdir()}
+    assert set(files) == {"card.json", *network_files("age"), *network_files("locator")}
+    assert [name for name, content in files.items() if str(ROOT).encode() in content] == []
+
+    (scores,) = records(run("evaluate", rsna_download, "--model", out, "--json", "--record"))
+    assert scores["mae_months"] < 30
+    assert json.loads((out / "card.json").read_text())["scores"]["train.csv"] == scores
+    assert "already holds a finished model" in run(*words).stderr
+
+
+def test_an_image_may_not_both_train_and_validate(rsna_download, tmp_path):
+    finished = run("train", rsna_download, "--val", rsna_download, "--out", tmp_path / "out")
+    assert "both training and validation" in finished.stderr
+
+
+def test_the_locator_can_be_trained_again(data, tmp_path):
+    sources = ("--regions", data / "regions", "--not-hands", data / "not_hands.csv")
+    options = ("--out", tmp_path, "--steps", 2, "--no-pretrained")
+    finished = run("train-locator", data / "rsna" / "train.csv", *sources, *options)
+    assert finished.returncode == 0, finished.stderr
+    stored = StoredNetwork.parse(
+        *((tmp_path / file).read_bytes() for file in network_files("locator"))
+    )
+    assert OnnxNetwork(stored)(pictures=np.zeros((1, 1, 160, 160), "f"))["points"].shape == (
+        1,
+        22,
+        2,
+    )
+
+
+def test_landmarks_completed_from_joints_lie_on_the_drawn_bones(data, tmp_path):
+    bones, joints = data / "regions" / "bones.csv", data / "regions" / "joints.csv"
+    ids = {case.id for case in read_manifest(data / "rsna" / "train.csv")}
+    drawn = read_region_labels(bones, joints, ids)
+    hidden = [name for name, each in drawn.items() if np.isfinite(each.sizes).all()][:10]
+    with bones.open() as source, (tmp_path / "fewer.csv").open("w") as fewer:
+        csv.writer(fewer).writerows(row for row in csv.reader(source) if row[0] not in hidden)
+    completed = read_region_labels(tmp_path / "fewer.csv", joints, ids)
+    assert set(drawn) <= ids
+    for name in hidden:
+        distances = np.linalg.norm(completed[name].centres - drawn[name].centres, axis=1)
+        assert distances.mean() < 0.03 * hand_length(drawn[name].centres)
+
+
+def test_an_average_of_turned_and_mirrored_hands_is_that_hand(model):
+    poses = [
+        np.rot90(each, turns)
+        for each in (hand_pixels(), hand_pixels()[:, ::-1])
+        for turns in range(4)
+    ]
+    hands = [model.prepare([Greys(pixels)])[1].aligned for pixels in poses] * 3
+    average = model.prepare([Greys(np.asarray(average_hand(hands)))])[1]
+    single = model.prepare([Greys(hand_pixels())])[1]
+    assert model.estimate(average, "M").months == pytest.approx(
+        model.estimate(single, "M").months, abs=4
+    )
+    with pytest.raises(InputError, match="needs 20 hands"):
+        average_hand(hands[:19])
