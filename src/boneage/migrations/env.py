@@ -1,0 +1,8 @@
+"""Run the revisions on the connection, and in the transaction, that `Store.prepare` hands over."""
+
+from alembic import context
+
+from boneage.worker.tables import Base
+
+context.configure(context.config.attributes["connection"], target_metadata=Base.metadata)
+context.run_migrations()

@@ -1,0 +1,69 @@
+"""Jobs, their outputs and the outbox."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "jobs",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("status", sa.Text, nullable=False),
+        sa.Column("standing", sa.Text, nullable=False),
+        sa.Column("batch", sa.Boolean, nullable=False),
+        sa.Column("reason", sa.Text),
+        sa.Column("caller", sa.Text),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("finished_at", sa.DateTime),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("lease", sa.Text),
+        sa.Column("lease_ends_at", sa.DateTime),
+        sa.Column("image_file", sa.Text),
+        sa.Column("sop_instance_uid", sa.Text, nullable=False, index=True),
+        sa.Column("study_uid", sa.Text, nullable=False),
+        sa.Column("accession", sa.Text, nullable=False),
+        sa.Column("study_date", sa.Date),
+        sa.Column("patient_id", sa.Text, nullable=False),
+        sa.Column("issuer", sa.Text, nullable=False),
+        sa.Column("patient_name", sa.Text, nullable=False),
+        sa.Column("sex", sa.Text),
+        sa.Column("birth_date", sa.Date),
+        sa.Column("method", sa.Text),
+        sa.Column("model_folder", sa.Text),
+        sa.Column("destinations", sa.JSON, nullable=False),
+        sa.Column("result", sa.JSON),
+        sa.Index("ix_jobs_status_batch_id", "status", "batch", "id"),
+    )
+    op.create_table(
+        "outputs",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("job_id", sa.Integer, sa.ForeignKey("jobs.id"), nullable=False, index=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("file", sa.Text, nullable=False),
+        sa.Column("series_uid", sa.Text, nullable=False),
+        sa.Column("sop_class_uid", sa.Text, nullable=False),
+        sa.Column("sop_instance_uid", sa.Text, nullable=False, index=True),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("output_id", sa.Integer, sa.ForeignKey("outputs.id"), nullable=False, index=True),
+        sa.Column("destination", sa.Text, nullable=False),
+        sa.Column("batch", sa.Boolean, nullable=False),
+        sa.Column("state", sa.Text, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("queued_at", sa.DateTime, nullable=False),
+        sa.Column("due_at", sa.DateTime, nullable=False),
+        sa.Column("sent_at", sa.DateTime),
+        sa.Column("cause", sa.Text),
+        sa.Index(
+            "ix_deliveries_state_destination_batch_due_at",
+            "state",
+            "destination",
+            "batch",
+            "due_at",
+        ),
+    )

@@ -1,0 +1,1 @@
+"""Jobs: the store, the pipeline, the workers, the outbox and the sweeper."""

@@ -1,0 +1,34 @@
+"""A worker that needs no broker: a supervised local process."""
+
+from collections.abc import Callable
+from functools import partial
+
+from boneage.clinical.errors import InputError
+from boneage.worker import leases
+from boneage.worker.child import Child, CrashError
+from boneage.worker.store import open_store
+from boneage.worker.work import Work
+
+# Our own receiver wakes us at once; this finds what other programs have queued.
+_POLL_SECONDS = 0.5
+
+
+class EmbeddedWorker:
+    def __init__(self, work: Work, done: Callable[[], None], *, batch_only: bool) -> None:
+        self._work, self._done, self._batch_only = work, done, batch_only
+        self._store = open_store(work.store)
+        self.child = Child(work.warm_up)
+
+    def step(self) -> float:
+        # First, so that a process which cannot start uses up no job's attempts.
+        self.child.start()
+        seconds = self._work.job_seconds
+        claim = leases.claim_next(self._store, seconds, batch_only=self._batch_only)
+        if claim is None:
+            return _POLL_SECONDS
+        try:
+            self.child.call(partial(self._work.process, claim), seconds)
+        except (CrashError, InputError) as error:
+            leases.release(self._store, claim, str(error))
+        self._done()
+        return 0

@@ -1,0 +1,74 @@
+"""Who works on which job. The attempt is counted before the work, so a crash counts too."""
+
+import logging
+import uuid
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session
+
+from boneage.worker.states import JobStatus
+from boneage.worker.store import Store
+from boneage.worker.tables import Job, now
+
+log = logging.getLogger(__name__)
+
+_MOST_ATTEMPTS = 3
+# A lease outlasts the time limit, by which its worker has been killed.
+_GRACE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Claim:
+    job_id: int
+    lease: str
+
+
+def claim_next(store: Store, job_seconds: float, *, batch_only: bool = False) -> Claim | None:
+    """The oldest live job, or else the oldest batch job."""
+    waiting = select(Job).where(_waiting(batch_only)).order_by(Job.batch, Job.id).limit(1)
+    with store.writing() as session:
+        if (job := session.scalar(waiting.with_for_update(skip_locked=True))) is None:
+            return None
+        job.status, job.attempts, job.lease = JobStatus.RUNNING, job.attempts + 1, uuid.uuid4().hex
+        job.lease_ends_at = now() + timedelta(seconds=job_seconds + _GRACE_SECONDS)
+        return Claim(job.id, job.lease)
+
+
+def held(session: Session, claim: Claim) -> Job | None:
+    """The job, locked, unless it has since been cancelled or given to another worker."""
+    mine = (Job.id == claim.job_id, Job.lease == claim.lease, Job.status == JobStatus.RUNNING)
+    return session.scalar(select(Job).where(*mine).with_for_update())
+
+
+def release(store: Store, claim: Claim, cause: str) -> None:
+    with store.writing() as session:
+        if job := held(session, claim):
+            _give_up_attempt(job, cause)
+
+
+def sweep(store: Store) -> None:
+    """Take back the jobs of workers that died."""
+    expired = select(Job).where(Job.status == JobStatus.RUNNING, Job.lease_ends_at < now())
+    with store.writing() as session:
+        for job in session.scalars(expired.with_for_update(skip_locked=True)):
+            _give_up_attempt(job, "the worker died or ran out of time")
+
+
+def count_waiting(store: Store, most: int) -> int:
+    waiting = select(Job.id).where(_waiting(batch_only=False)).limit(most).subquery()
+    with store.reading() as session:
+        return session.execute(select(func.count()).select_from(waiting)).scalar_one()
+
+
+def _waiting(batch_only: bool) -> ColumnElement[bool]:
+    waiting = Job.status == JobStatus.WAITING
+    return waiting & Job.batch.is_(True) if batch_only else waiting
+
+
+def _give_up_attempt(job: Job, cause: str) -> None:
+    job.status, job.reason, job.lease = JobStatus.WAITING, cause, None
+    if job.attempts >= _MOST_ATTEMPTS:
+        job.status, job.finished_at = JobStatus.FAILED, now()
+    log.warning("job %d, attempt %d: %s; it is now %s", job.id, job.attempts, cause, job.status)

@@ -1,0 +1,155 @@
+"""What an administrator asks of the store: list, retry, resend, and how things stand."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session, selectinload
+
+from boneage.clinical.errors import InputError
+from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
+from boneage.worker.store import Store
+from boneage.worker.tables import Delivery, Job, Output, now
+
+Record = dict[str, Any]
+
+
+def list_jobs(store: Store, status: JobStatus | None, limit: int) -> list[Record]:
+    """The newest first."""
+    query = _jobs().order_by(Job.id.desc()).limit(limit)
+    with store.reading() as session:
+        jobs = session.scalars(query.where(Job.status == status) if status else query)
+        return [_record(store, job) for job in jobs]
+
+
+def describe_jobs(store: Store, numbers: Sequence[int]) -> list[Record]:
+    with store.reading() as session:
+        return [_record(store, job) for job in numbered(session, numbers)]
+
+
+def numbered(session: Session, numbers: Sequence[int]) -> Sequence[Job]:
+    possible = [number for number in numbers if 0 < number < 2**31]
+    jobs = session.scalars(_jobs().where(Job.id.in_(possible)).order_by(Job.id)).all()
+    if missing := set(numbers) - {job.id for job in jobs}:
+        raise InputError(f"there is no job {min(missing)}")
+    return jobs
+
+
+def misfiled(store: Store) -> list[Record]:
+    """Objects that a destination holds, or may hold, under the wrong patient."""
+    query = select(Delivery).join(Output).join(Job).order_by(Delivery.id)
+    tried = (Delivery.attempts > 0) | Delivery.sent_at.is_not(None)
+    with store.reading() as session:
+        return [
+            {
+                "job": each.output.job_id,
+                "destination": each.destination,
+                "delivered": "yes" if each.sent_at else "possibly",
+                "study_uid": each.output.job.study_uid,
+                "sop_instance_uid": each.output.sop_instance_uid,
+            }
+            for each in session.scalars(query.where(Job.standing == Standing.MISFILED, tried))
+        ]
+
+
+def retry(store: Store, numbers: Sequence[int]) -> tuple[int, int]:
+    """Queue failed jobs and refused deliveries again, all of them if no job is named."""
+    failed = select(Job).where(Job.status == JobStatus.FAILED)
+    refused = select(Delivery).join(Output).where(Delivery.state == DeliveryState.REFUSED)
+    with store.writing() as session:
+        if numbered(session, numbers):
+            failed = failed.where(Job.id.in_(numbers))
+            refused = refused.where(Output.job_id.in_(numbers))
+        jobs = session.scalars(failed.with_for_update()).all()
+        for job in jobs:
+            job.status, job.attempts, job.finished_at = JobStatus.WAITING, 0, None
+        deliveries = session.scalars(refused.with_for_update()).all()
+        for delivery in deliveries:
+            _queue(delivery)
+        return len(jobs), len(deliveries)
+
+
+def resend(store: Store, numbers: Sequence[int], destinations: Sequence[str]) -> int:
+    """Queue the stored objects for these destinations, in place of any that they still wait for."""
+    count = 0
+    with store.writing() as session:
+        for job in numbered(session, numbers):
+            session.refresh(job, with_for_update=True)
+            if job.standing != Standing.CURRENT or not job.outputs:
+                why = job.status if job.standing == Standing.CURRENT else job.standing
+                raise InputError(f"job {job.id} has nothing to send: it is {why}")
+            for output in job.outputs:
+                rows = {each.destination: each for each in output.deliveries}
+                for each in rows.values():
+                    if each.state != DeliveryState.SENT:
+                        each.state = DeliveryState.CANCELLED
+                for destination in destinations:
+                    if destination not in rows:
+                        rows[destination] = Delivery(destination=destination, batch=job.batch)
+                        output.deliveries.append(rows[destination])
+                    _queue(rows[destination])
+                    count += 1
+    return count
+
+
+def overview(store: Store) -> Record:
+    """Counts and ages alone, which name nobody."""
+    open_jobs = select(Job.status, func.count()).group_by(Job.status)
+    open_jobs = open_jobs.where(Job.status.in_([*UNFINISHED, JobStatus.FAILED]))
+    unsent = select(Delivery.state, func.count()).group_by(Delivery.state)
+    unsent = unsent.where(Delivery.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED]))
+    live = select(func.min(Job.received_at)).where(Job.status.in_(UNFINISHED), Job.batch.is_(False))
+    with store.reading() as session:
+        counts = dict([*session.execute(open_jobs), *session.execute(unsent)])
+        oldest = session.scalar(live)
+    return {
+        "jobs_waiting": counts.get(JobStatus.WAITING, 0),
+        "jobs_running": counts.get(JobStatus.RUNNING, 0),
+        "jobs_failed": counts.get(JobStatus.FAILED, 0),
+        "deliveries_pending": counts.get(DeliveryState.PENDING, 0),
+        "deliveries_refused": counts.get(DeliveryState.REFUSED, 0),
+        "oldest_live_job_seconds": round((now() - oldest).total_seconds(), 1) if oldest else 0.0,
+    }
+
+
+def awaited_destinations(store: Store) -> list[str]:
+    pending = select(Delivery.destination).where(Delivery.state == DeliveryState.PENDING)
+    with store.reading() as session:
+        return list(session.scalars(pending.distinct()))
+
+
+def _jobs() -> Select[Job]:
+    return select(Job).options(selectinload(Job.outputs).selectinload(Output.deliveries))
+
+
+def _queue(delivery: Delivery) -> None:
+    delivery.state, delivery.queued_at, delivery.due_at = DeliveryState.PENDING, now(), now()
+
+
+def _record(store: Store, job: Job) -> Record:
+    return {
+        "id": job.id,
+        "status": job.status,
+        "standing": job.standing,
+        "reason": job.reason,
+        "batch": job.batch,
+        "attempts": job.attempts,
+        "received_at": f"{job.received_at.isoformat(timespec='seconds')}Z",
+        "caller": job.caller,
+        "accession": job.accession,
+        "study_uid": job.study_uid,
+        "sop_instance_uid": job.sop_instance_uid,
+        "result": job.result,
+        "files": {output.kind: str(store.path(output.file)) for output in job.outputs},
+        "deliveries": [
+            {
+                "object": output.kind,
+                "destination": each.destination,
+                "state": each.state,
+                "attempts": each.attempts,
+                "cause": each.cause,
+            }
+            for output in job.outputs
+            for each in output.deliveries
+        ],
+    }

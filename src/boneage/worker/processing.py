@@ -1,0 +1,99 @@
+"""Carry one claimed job through the pipeline, and record its result and deliveries at once."""
+
+import logging
+from dataclasses import replace
+from importlib import import_module
+from io import BytesIO
+from pathlib import Path
+
+from pydicom import Dataset
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from boneage.clinical.assessment import Assessment
+from boneage.clinical.errors import InputError
+from boneage.dicom_node.identity import Reference
+from boneage.dicom_node.reading import read_dicom
+from boneage.models.choice import ModelChoice
+from boneage.models.model import load_model
+from boneage.worker.leases import Claim, held
+from boneage.worker.pipeline import assess_image
+from boneage.worker.states import DeliveryState, Standing
+from boneage.worker.store import Store, StoreAddress, open_store
+from boneage.worker.tables import Delivery, Job, Output, now
+
+log = logging.getLogger(__name__)
+
+
+def warm_up(choice: ModelChoice) -> None:
+    """So that the first study waits no longer than the others."""
+    load_model(choice)
+    import_module("boneage.dicom_node.structured_report")
+
+
+def process(claim: Claim, address: StoreAddress, choice: ModelChoice, *, three_d: bool) -> None:
+    store = open_store(address)
+    with store.reading() as session:
+        job = session.get_one(Job, claim.job_id)
+        predecessor = _predecessor(session, job)
+    if job.method or job.model_folder:
+        folder = Path(job.model_folder) if job.model_folder else None
+        choice = replace(choice, method=job.method, folder=folder)
+    try:
+        source = read_dicom(store.path(str(job.image_file)).read_bytes())
+    except InputError as error:
+        _finish(store, claim, Assessment(None, "error", str(error)), [])
+        return
+    outcome = assess_image(source, load_model(choice))
+    reports = outcome.reports(source, outcome.overlay(), predecessor=predecessor, three_d=three_d)
+    _finish(store, claim, outcome.result, [_kept(store, *each) for each in reports.items()])
+
+
+def _predecessor(session: Session, job: Job) -> Reference | None:
+    """The latest SR of this image for this patient, preferring one that a PACS has or will get."""
+    reports = session.scalars(
+        select(Output)
+        .join(Job)
+        .where(Job.sop_instance_uid == job.sop_instance_uid, Job.standing != Standing.MISFILED)
+        .where(Output.kind == "sr")
+        .order_by(Output.id.desc())
+    )
+    earlier = [report for report in reports if report.job.patient == job.patient]
+    shared = [
+        report
+        for report in earlier
+        if any(each.state != DeliveryState.CANCELLED for each in report.deliveries)
+    ]
+    for report in shared if job.destinations and shared else earlier:
+        uids = (report.series_uid, report.sop_class_uid, report.sop_instance_uid)
+        return Reference(report.job.study_uid, *uids)
+    return None
+
+
+def _kept(store: Store, kind: str, report: Dataset) -> Output:
+    content = BytesIO()
+    report.save_as(content, enforce_file_format=True)
+    return Output(
+        kind=kind,
+        file=store.keep("results", content.getvalue()),
+        series_uid=report.SeriesInstanceUID,
+        sop_class_uid=report.SOPClassUID,
+        sop_instance_uid=report.SOPInstanceUID,
+    )
+
+
+def _finish(store: Store, claim: Claim, result: Assessment, outputs: list[Output]) -> None:
+    with store.writing() as session:
+        if job := held(session, claim):
+            job.status, job.reason, job.finished_at = result.status, result.reason, now()
+            job.result = result.as_dict()
+            for output in outputs:
+                output.deliveries = [
+                    Delivery(destination=each, batch=job.batch) for each in job.destinations
+                ]
+            job.outputs = outputs
+    if job:
+        log.info("job %d: %s", job.id, job.status)
+    else:
+        for output in outputs:
+            store.path(output.file).unlink()

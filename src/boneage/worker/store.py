@@ -1,0 +1,143 @@
+"""The database and the data directory, which together are the record of every job."""
+
+import os
+import shutil
+import sqlite3
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.orm import Session
+
+from boneage.clinical.errors import InputError
+
+_SQLITE_FILE = "boneage.sqlite"
+
+
+@dataclass(frozen=True)
+class StoreAddress:
+    """Without a URL, the database is a SQLite file in the data directory."""
+
+    data_dir: Path
+    database_url: str | None = field(default=None, repr=False)
+
+    @property
+    def exists(self) -> bool:
+        return bool(self.database_url) or (self.data_dir / _SQLITE_FILE).exists()
+
+
+class Store:
+    def __init__(self, address: StoreAddress) -> None:
+        self.address = address
+        self.engine = _engine(address)
+
+    def prepare(self) -> None:
+        """Create or upgrade the store. Each program does this once, before its workers start."""
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        config = Config()
+        config.set_main_option("script_location", "boneage:migrations")
+        folder = self.address.data_dir
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.address.exists:
+                (folder / _SQLITE_FILE).touch(mode=0o600)
+            with self.writing(lock="migrations") as session:
+                config.attributes["connection"] = session.connection()
+                command.upgrade(config, "head")
+        except OSError as error:
+            raise InputError(f"cannot use the data directory {folder}: {error.strerror}") from error
+        except DBAPIError as error:
+            raise InputError(f"cannot use the database {self.engine.url}: {error.orig}") from error
+        except CommandError as error:
+            raise InputError(f"the database was written by a newer boneage: {error}") from error
+
+    @contextmanager
+    def writing(self, lock: str | None = None) -> Iterator[Session]:
+        """One transaction. Those that name the same `lock` take turns; on SQLite all writers do."""
+        engine = self.engine.execution_options(writing=True)
+        with Session(engine, expire_on_commit=False) as session, session.begin():
+            if lock and engine.name == "postgresql":
+                session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(lock.encode()))))
+            yield session
+
+    def reading(self) -> Session:
+        return Session(self.engine)
+
+    def path(self, file: str) -> Path:
+        return self.address.data_dir / file
+
+    def keep(self, kind: str, content: bytes) -> str:
+        """Put a file safely on disk under a name of our own, never one that a sender chose."""
+        name = uuid.uuid4().hex
+        file = f"{kind}/{name[:2]}/{name}.dcm"
+        path = self.path(file)
+        for folder in (path.parents[1], path.parent):
+            with suppress(FileExistsError):
+                folder.mkdir(mode=0o700)
+                _sync_folder(folder.parent)
+        try:
+            with open(path, "xb", opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
+        except OSError:
+            path.unlink(missing_ok=True)
+            raise
+        _sync_folder(path.parent)
+        return file
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self.address.data_dir).free
+
+
+@cache
+def open_store(address: StoreAddress) -> Store:
+    """One for each process. Our processes are spawned, so none inherits a connection."""
+    return Store(address)
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _engine(address: StoreAddress) -> Engine:
+    # Parameters are hidden because an error's text would otherwise quote a patient's row.
+    if address.database_url:
+        return create_engine(
+            make_url(address.database_url).set(drivername="postgresql+psycopg"),
+            hide_parameters=True,
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 10},
+        )
+    engine = create_engine(
+        URL.create("sqlite", database=str(address.data_dir / _SQLITE_FILE)),
+        hide_parameters=True,
+        connect_args={"timeout": 30, "isolation_level": None},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        # A reader that later writes fails at once on a busy database, whatever the timeout.
+        writing = connection.get_execution_options().get("writing")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+    return engine

@@ -1,0 +1,113 @@
+"""The store's tables. A change here needs a revision in `migrations`. Times are UTC."""
+
+from datetime import UTC, date, datetime
+from typing import Any
+
+from sqlalchemy import JSON, ForeignKey, Index, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from boneage.worker.states import DeliveryState, JobStatus, Standing
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map = {str: Text}  # noqa: RUF012
+
+
+class Job(Base):
+    """One assessment of one image."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "status", "batch", "id"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    status: Mapped[str] = mapped_column(default=JobStatus.WAITING)
+    standing: Mapped[str] = mapped_column(default=Standing.CURRENT)
+    batch: Mapped[bool]
+    reason: Mapped[str | None]
+    caller: Mapped[str | None]
+    received_at: Mapped[datetime] = mapped_column(default=now)
+    finished_at: Mapped[datetime | None]
+    attempts: Mapped[int] = mapped_column(default=0)
+    # Whoever holds this token, and only until the lease ends, may finish the job.
+    lease: Mapped[str | None]
+    lease_ends_at: Mapped[datetime | None]
+
+    # Relative to the data directory. Jobs that reprocess an image share its file.
+    image_file: Mapped[str | None]
+    sop_instance_uid: Mapped[str] = mapped_column(default="", index=True)
+    study_uid: Mapped[str] = mapped_column(default="")
+    accession: Mapped[str] = mapped_column(default="")
+    study_date: Mapped[date | None]
+    patient_id: Mapped[str] = mapped_column(default="")
+    issuer: Mapped[str] = mapped_column(default="")
+    patient_name: Mapped[str] = mapped_column(default="")
+    sex: Mapped[str | None]
+    birth_date: Mapped[date | None]
+
+    # A batch job may ask for another model than the workers' own.
+    method: Mapped[str | None]
+    model_folder: Mapped[str | None]
+    destinations: Mapped[list[str]] = mapped_column(JSON, default=list)
+    result: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+
+    outputs: Mapped[list["Output"]] = relationship(back_populates="job", order_by="Output.id")
+
+    @property
+    def patient(self) -> tuple[str, str, str]:
+        """The name tells patients apart only where there is no ID."""
+        return self.patient_id, self.issuer, "" if self.patient_id else self.patient_name
+
+    def same_details(self, other: "Job") -> bool:
+        """Whether the header would give the same result, in the same place."""
+        names = ("patient", "sex", "birth_date", "study_date", "study_uid")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
+
+class Output(Base):
+    """An SR or an overlay, written once."""
+
+    __tablename__ = "outputs"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
+    kind: Mapped[str]
+    file: Mapped[str]
+    series_uid: Mapped[str]
+    sop_class_uid: Mapped[str]
+    sop_instance_uid: Mapped[str] = mapped_column(index=True)
+
+    job: Mapped[Job] = relationship(back_populates="outputs")
+    deliveries: Mapped[list["Delivery"]] = relationship(
+        back_populates="output", order_by="Delivery.id"
+    )
+
+
+class Delivery(Base):
+    """The outbox: one row for each object and destination."""
+
+    __tablename__ = "deliveries"
+    __table_args__ = (Index(None, "state", "destination", "batch", "due_at"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    output_id: Mapped[int] = mapped_column(ForeignKey("outputs.id"), index=True)
+    destination: Mapped[str]
+    batch: Mapped[bool]
+    state: Mapped[str] = mapped_column(default=DeliveryState.PENDING)
+    attempts: Mapped[int] = mapped_column(default=0)
+    queued_at: Mapped[datetime] = mapped_column(default=now)
+    due_at: Mapped[datetime] = mapped_column(default=now)
+    sent_at: Mapped[datetime | None]
+    cause: Mapped[str | None]
+
+    output: Mapped[Output] = relationship(back_populates="deliveries")

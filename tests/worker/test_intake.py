@@ -1,0 +1,147 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pydicom
+import pytest
+from pydicom.uid import RLELossless
+from support.images import changed, encoded, hand, hand_pixels
+from support.jobs import (
+    deliver,
+    finish,
+    intake,
+    jobs,
+    predecessor_of,
+    receive,
+    sr_of,
+    states,
+    work_off,
+)
+
+from boneage.clinical.errors import InputError
+from boneage.dicom_node.identity import new_uid
+from boneage.dicom_node.receiver import NoRoomError
+from boneage.worker import leases, ledger
+
+
+def stored(store, kind="images"):
+    return list(store.path(kind).rglob("*.dcm"))
+
+
+def test_the_bytes_are_kept_privately_under_a_name_of_our_own(store):
+    image = hand(SOPInstanceUID="../../outside")
+    receive(store, image)
+    (file,) = stored(store)
+    assert file.read_bytes() == encoded(image)
+    assert (file.stat().st_mode & 0o777, store.address.data_dir.stat().st_mode & 0o777) == (
+        0o600,
+        0o700,
+    )
+    assert [job["status"] for job in jobs(store)] == ["waiting"]
+
+
+def test_an_image_seen_before_is_not_assessed_again_even_recompressed(store):
+    image = hand()
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(intake(store).receive, [encoded(image)] * 8, ["PACS"] * 8))
+    work_off(store)
+    image.compress(RLELossless, generate_instance_uid=False)
+    receive(store, image)
+    assert ([job["status"] for job in jobs(store)], len(stored(store))) == (["assessed"], 1)
+
+
+def test_our_own_output_is_dropped_by_its_marker_or_its_uid(store):
+    receive(store, hand())
+    work_off(store)
+    for file in jobs(store)[0]["files"].values():
+        receive(store, changed(pydicom.dcmread(file), Manufacturer="PACS"))
+        receive(store, changed(pydicom.dcmread(file), SOPInstanceUID=new_uid()))
+    assert len(jobs(store)) == 1
+
+
+def test_an_ignored_image_is_recorded_and_assessed_if_it_returns_as_a_hand(store):
+    image = hand(BodyPartExamined="FOOT", StudyDescription="")
+    receive(store, image)
+    receive(store, image)
+    assert ([job["status"] for job in jobs(store)], stored(store)) == (["ignored"], [])
+    receive(store, changed(image, BodyPartExamined="HAND"))
+    assert [job["status"] for job in jobs(store)] == ["ignored", "waiting"]
+
+
+@pytest.mark.parametrize("detail", [{"PatientSex": "F"}, {"PatientBirthDate": "20170101"}], ids=str)
+def test_corrected_details_give_a_new_result_that_names_the_old(store, pacs, detail):
+    image = hand()
+    receive(store, image, pacs.address)
+    work_off(store)
+    deliver(store, pacs.address)
+    receive(store, changed(image, **detail), pacs.address)
+    work_off(store)
+    old, new = jobs(store)
+    assert (old["standing"], new["standing"]) == ("corrected", "current")
+    assert new["result"]["z_score"] != old["result"]["z_score"]
+    assert predecessor_of(new) == sr_of(old).SOPInstanceUID
+    assert ledger.misfiled(store) == []
+
+
+def test_a_change_of_patient_cancels_the_unsent_and_lists_the_sent(store, pacs):
+    image = hand()
+    receive(store, image, pacs.address, "DOWN@127.0.0.1:1")
+    work_off(store)
+    deliver(store, pacs.address)
+    receive(store, changed(image, PatientID="OTHER"), pacs.address)
+    work_off(store)
+    old, new = jobs(store)
+    assert (old["standing"], states(old)) == ("misfiled", ["sent", "cancelled"] * 2)
+    delivered = {pacs.received.get().SOPInstanceUID for _ in range(2)}
+    assert {each["sop_instance_uid"] for each in ledger.misfiled(store)} == delivered
+    assert (sr_of(new).PatientID, predecessor_of(new)) == ("OTHER", None)
+    with pytest.raises(InputError, match="misfiled"):
+        ledger.resend(store, [old["id"]], [str(pacs.address)])
+
+
+def test_a_correction_overtakes_the_job_in_hand(store):
+    image = hand()
+    receive(store, image)
+    claim = leases.claim_next(store, 60)
+    receive(store, changed(image, IssuerOfPatientID="ELSEWHERE"))
+    finish(store, claim)
+    assert [job["status"] for job in jobs(store)] == ["cancelled", "waiting"]
+    assert stored(store, "results") == []
+
+
+def test_a_correction_can_be_undone(store):
+    image = hand()
+    for sex in "MFM":
+        receive(store, changed(image, PatientSex=sex))
+    assert [job["status"] for job in jobs(store)] == ["cancelled", "cancelled", "waiting"]
+
+
+def test_two_children_whose_images_share_a_uid_both_get_their_result(store):
+    first = hand()
+    receive(store, first)
+    receive(store, hand(hand_pixels()[:, ::-1], SOPInstanceUID=first.SOPInstanceUID, PatientID="B"))
+    work_off(store)
+    got = [(sr_of(job).PatientID, states(job), predecessor_of(job)) for job in jobs(store)]
+    assert got == [(name, ["pending"] * 2, None) for name in (first.PatientID, "B")]
+
+
+def test_what_cannot_be_filed_is_refused_and_recorded(store):
+    with pytest.raises(InputError, match="StudyInstanceUID"):
+        receive(store, hand(StudyInstanceUID=...))
+    with pytest.raises(InputError, match="not DICOM"):
+        intake(store).receive(b"hello", "PACS")
+    assert [job["status"] for job in jobs(store)] == ["error", "error"]
+
+
+def test_a_truncated_object_ends_as_an_error_and_may_be_sent_again(store):
+    content = encoded(hand(PatientName="NUL\0INSIDE"))
+    intake(store).receive(content[:-999], "PACS")
+    work_off(store)
+    intake(store).receive(content, "PACS")
+    work_off(store)
+    assert [job["status"] for job in jobs(store)] == ["error", "assessed"]
+    assert "truncated" in jobs(store)[0]["reason"]
+
+
+def test_below_the_disk_floor_nothing_is_taken(store):
+    with pytest.raises(NoRoomError):
+        intake(store, floor=2**60).receive(encoded(hand()), "PACS")
+    assert jobs(store) == []

@@ -1,0 +1,144 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pydicom
+import pytest
+from support.images import changed, hand, hand_pixels, saved
+from support.jobs import (
+    deliver,
+    finish,
+    intake,
+    jobs,
+    predecessor_of,
+    receive,
+    sr_of,
+    states,
+    work_off,
+)
+from support.servers import free_port
+
+from boneage.clinical.errors import InputError
+from boneage.demo.pacs import StandInPacs
+from boneage.dicom_node.address import Destination
+from boneage.models.choice import ModelChoice
+from boneage.worker import leases, ledger
+from boneage.worker.child import Child, CrashError
+from boneage.worker.reprocessing import Batch, choose_stored
+
+EXPIRED = -60
+
+
+def test_no_two_workers_claim_one_job(store):
+    for _ in range(12):
+        receive(store, hand(hand_pixels(16)))
+    with ThreadPoolExecutor(6) as pool:
+        claims = list(pool.map(lambda _: leases.claim_next(store, 60), range(18)))
+    assert sorted(claim.job_id for claim in claims if claim) == list(range(1, 13))
+
+
+def test_a_worker_that_lost_its_lease_writes_nothing(store):
+    receive(store, hand())
+    late = leases.claim_next(store, EXPIRED)
+    leases.sweep(store)
+    current = leases.claim_next(store, 60)
+    leases.sweep(store)
+    finish(store, late)
+    assert jobs(store)[0]["status"] == "running"
+    finish(store, current)
+    finish(store, current)
+    assert states(jobs(store)[0]) == ["pending"] * 2
+    assert len(list(store.path("results").rglob("*.dcm"))) == 2
+
+
+def test_three_crashes_fail_a_job_visibly_and_it_can_be_retried(store):
+    receive(store, hand())
+    for _ in range(3):
+        assert leases.claim_next(store, EXPIRED)
+        leases.sweep(store)
+    assert leases.claim_next(store, 60) is None
+    assert (jobs(store)[0]["status"], ledger.overview(store)["jobs_failed"]) == ("failed", 1)
+    assert ledger.retry(store, []) == (1, 0)
+    work_off(store)
+    assert (jobs(store)[0]["status"], jobs(store)[0]["reason"]) == ("assessed", None)
+
+
+def test_the_stored_bytes_reach_a_pacs_that_was_down_once(store):
+    to = Destination("PACS", "127.0.0.1", free_port())
+    receive(store, hand(), to)
+    work_off(store)
+    deliver(store, to)
+    assert states(jobs(store)[0]) == ["pending"] * 2
+    with StandInPacs(to.port) as pacs:
+        deliver(store, to)
+        deliver(store, to)
+    (job,) = jobs(store)
+    assert states(job) == ["sent"] * 2
+    assert list(pacs.received.queue) == [pydicom.dcmread(file) for file in job["files"].values()]
+
+
+def test_a_delivery_that_was_given_up_can_be_retried_or_sent_elsewhere(store, pacs):
+    wrong = Destination("PACS", "127.0.0.1", free_port())
+    receive(store, hand(), wrong)
+    work_off(store)
+    deliver(store, wrong, days=0)
+    assert states(jobs(store)[0]) == ["refused"] * 2
+    assert ledger.retry(store, [1]) == (0, 2)
+    assert ledger.resend(store, [1], [str(pacs.address)]) == 2
+    deliver(store, pacs.address)
+    assert states(jobs(store)[0]) == ["cancelled", "sent"] * 2
+
+
+def test_reprocessing_names_its_predecessor_and_yields_to_live_studies(store):
+    receive(store, hand())
+    work_off(store)
+    Batch(intake(store, ()), ModelChoice(), dry_run=False).add_stored(1)
+    receive(store, hand())
+    live = leases.claim_next(store, 60)
+    assert live.job_id == 3
+    work_off(store)
+    first, again, _ = jobs(store)
+    assert predecessor_of(again) == sr_of(first).SOPInstanceUID != sr_of(again).SOPInstanceUID
+    assert again["deliveries"] == []
+    assert choose_stored(store, [], "assessed") == [2]
+
+    Batch(intake(store), ModelChoice(), dry_run=False).add_stored(2)
+    work_off(store)
+    assert predecessor_of(jobs(store)[3]) == sr_of(first).SOPInstanceUID
+
+
+def test_an_image_known_only_from_an_archive_is_still_reported_live(store, tmp_path):
+    image = hand()
+    Batch(intake(store, ()), ModelChoice(), False).add_file(saved(image, tmp_path / "a.dcm"))
+    receive(store, image)
+    assert [job["batch"] for job in jobs(store)] == [True, False]
+
+
+def test_details_that_were_corrected_are_never_reprocessed(store, tmp_path):
+    image = hand()
+    stale = saved(image, tmp_path / "stale.dcm")
+    receive(store, image)
+    receive(store, changed(image, PatientID="RIGHT"))
+    assert choose_stored(store, [], None) == [2]
+    with pytest.raises(InputError, match="misfiled"):
+        choose_stored(store, [1], None)
+    with pytest.raises(InputError, match="corrected details"):
+        Batch(intake(store), ModelChoice(), False).add_file(stale)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        (os.abort, "died"),
+        (partial(time.sleep, 60), "more than"),
+        (partial(int, "SECRET"), "ValueError"),
+    ],
+)
+def test_a_child_that_crashes_or_hangs_is_replaced(fault, cause):
+    child = Child(os.getpid)
+    with pytest.raises(CrashError, match=cause) as raised:
+        child.call(fault, 2)
+    assert "SECRET" not in str(raised.value)
+    assert child.call(partial(abs, -3), 30) == 3
+    child.close()
