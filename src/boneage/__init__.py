@@ -1,0 +1,7 @@
+"""Skeletal age from a child's hand radiograph."""
+
+from boneage.api import assess
+from boneage.clinical.assessment import Assessment, Region
+from boneage.clinical.errors import InputError
+
+__all__ = ["Assessment", "InputError", "Region", "assess"]

@@ -1,0 +1,45 @@
+"""The command line. Each command imports what it needs, so that `--help` is quick."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from boneage.cli import assess, demo, jobs, node, reprocess, research
+from boneage.cli.terminal import complain
+from boneage.clinical.errors import InputError
+from boneage.worker.child import CrashError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (demo.demo, assess.assess, node.serve, node.worker, reprocess.reprocess):
+    app.command()(command)
+app.add_typer(jobs.app, name="jobs")
+for study in (research.evaluate, research.train, research.train_locator, research.average_hand):
+    app.command(rich_help_panel="Models")(study)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"boneage {version('boneage')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _top(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Skeletal age from a child's hand radiograph. This is no certified medical device."""
+
+
+def main() -> None:
+    try:
+        app(prog_name="boneage")
+    except (InputError, CrashError) as error:
+        complain(str(error))
+        sys.exit(2)
+    except OSError as error:
+        complain(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(2)

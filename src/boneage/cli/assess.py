@@ -1,0 +1,72 @@
+"""`boneage assess`."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from boneage.cli import options
+from boneage.cli.spreadsheet import spreadsheet
+from boneage.cli.terminal import progress_bars, say, say_json
+from boneage.clinical import wording
+from boneage.clinical.assessment import Assessment
+from boneage.clinical.subject import Subject
+
+
+def assess(
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="PATH...", readable=False, help="DICOM, PNG or JPEG files, or folders."),
+    ],
+    sex: options.Sex = None,
+    birth_date: options.BirthDate = None,
+    study_date: options.StudyDate = None,
+    method: options.Method = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write a table.")] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write each image's SR and overlay here.")
+    ] = None,
+    config: options.Config = None,
+) -> None:
+    """Estimate bone age for files and folders. Exits with 1 if a file could not be read."""
+    from boneage.files import FileWork, find_files
+    from boneage.settings import load_settings
+
+    settings = load_settings(config, method=method, model=model, device=device)
+    given = Subject.parse(sex, birth_date, study_date)
+    work = FileWork(settings.model_choice(), given, out, settings.three_d_sr)
+    files = find_files(paths, but=out)
+    if out:
+        out.mkdir(parents=True, exist_ok=True)
+    counts: Counter[str] = Counter()
+    with spreadsheet(csv) as add_row, progress_bars() as progress:
+        for result in progress.track(work.run(files), len(files), description="Assessing"):
+            counts[result.status] += 1
+            add_row(result)
+            if as_json:
+                say_json(result.as_dict())
+            else:
+                say(_summary(result))
+    if not as_json and len(files) > 1:
+        say(", ".join(f"{count} {status}" for status, count in counts.items()))
+    if not as_json and counts["assessed"]:
+        say(wording.CONFIRM)
+    raise Exit(1 if counts["error"] else 0)
+
+
+def _summary(result: Assessment) -> str:
+    if result.bone_age_months is None or result.interval_months is None:
+        lines = [f"{result.source}: {result.status}: {result.reason}"]
+    else:
+        age, interval = result.bone_age_months, wording.span(result.interval_months)
+        facts = {**wording.facts(result), "Conclusion": result.conclusion}
+        lines = [
+            f"{result.source}: bone age {wording.years_months(age)} ({age} months; "
+            f"90% interval {interval})",
+            "; ".join(f"{label}: {fact}" for label, fact in facts.items()),
+        ]
+    return "\n  ".join([*lines, *map(wording.sentence, result.warnings)])

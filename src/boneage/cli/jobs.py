@@ -1,0 +1,142 @@
+"""`boneage jobs`."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Option, Typer
+
+from boneage.cli import options
+from boneage.cli.terminal import say, say_json, say_table
+from boneage.clinical.errors import InputError
+from boneage.clinical.wording import years_months
+from boneage.worker.states import JobStatus, Standing
+
+if TYPE_CHECKING:
+    from boneage.settings import Settings
+    from boneage.worker.store import Store
+
+app = Typer()
+Numbers = Annotated[list[int], Argument(metavar="JOB...")]
+
+
+@app.callback(invoke_without_command=True)
+def jobs(
+    context: Context,
+    status: Annotated[JobStatus | None, Option(case_sensitive=False, help="Only these.")] = None,
+    limit: Annotated[int, Option(min=1, max=1_000_000, metavar="N", help="At most so many.")] = 50,
+    as_json: options.Json = False,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """List jobs, the newest first; or show, retry or resend some."""
+    context.obj = (config, data_dir)
+    if context.invoked_subcommand:
+        return
+    from boneage.worker.ledger import list_jobs
+
+    records = list_jobs(_open(context, config, data_dir)[1], status, limit)
+    if as_json:
+        for record in records:
+            say_json(record)
+    else:
+        headings = ("Job", "Received", "Accession", "Status", "Delivery", "Result")
+        say_table(headings, map(_row, records))
+
+
+@app.command()
+def show(
+    context: Context,
+    numbers: Numbers,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Print all that is known of a job, as JSON."""
+    from boneage.worker.ledger import describe_jobs
+
+    for record in describe_jobs(_open(context, config, data_dir)[1], numbers):
+        print(json.dumps(record, indent=2))
+
+
+@app.command()
+def retry(
+    context: Context,
+    numbers: Annotated[list[int] | None, Argument(metavar="[JOB]...")] = None,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Queue failed jobs and refused deliveries again: all of them, or those of some jobs."""
+    from boneage.worker import ledger
+
+    failed, refused = ledger.retry(_open(context, config, data_dir)[1], numbers or [])
+    say(f"Queued {failed} failed job(s) and {refused} refused object(s) for the running node.")
+
+
+@app.command()
+def resend(
+    context: Context,
+    numbers: Numbers,
+    destination: options.Destinations = None,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Queue a job's stored results again, for destinations that the node has now."""
+    from boneage.worker import ledger
+
+    settings, store = _open(context, config, data_dir, destinations=destination)
+    if not settings.destinations:
+        raise InputError("say where to send them, with --destination")
+    count = ledger.resend(store, numbers, list(dict.fromkeys(settings.destinations)))
+    say(f"Queued {count} object(s) for the running node.")
+
+
+@app.command()
+def misfiled(
+    context: Context,
+    as_json: options.Json = False,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """List results that went out before their image's patient was corrected, for you to remove."""
+    from boneage.worker import ledger
+
+    records = ledger.misfiled(_open(context, config, data_dir)[1])
+    if as_json:
+        for record in records:
+            say_json(record)
+    else:
+        headings = ("Job", "Destination", "Delivered", "Study UID", "SOP Instance UID")
+        say_table(headings, (list(record.values()) for record in records))
+
+
+def _open(
+    context: Context, config: Path | None, data_dir: Path | None, **more: object
+) -> tuple["Settings", "Store"]:
+    """The two options may stand before or after the subcommand."""
+    from boneage.settings import load_settings
+    from boneage.supervisor import ready_store
+
+    outer_config, outer_dir = context.obj
+    settings = load_settings(config or outer_config, data_dir=data_dir or outer_dir, **more)
+    return settings, ready_store(settings, create=False)
+
+
+def outcome(record: dict[str, Any]) -> str:
+    result = record["result"] or {}
+    if result.get("bone_age_months") is None:
+        return str(record["reason"] or "")
+    return f"{years_months(result['bone_age_months'])}, {result['conclusion']}"
+
+
+def _row(record: dict[str, Any]) -> list[object]:
+    states = Counter(each["state"] for each in record["deliveries"])
+    standing = "" if record["standing"] == Standing.CURRENT else f" ({record['standing']})"
+    return [
+        record["id"],
+        record["received_at"],
+        record["accession"],
+        record["status"] + standing,
+        ", ".join(f"{count} {state}" for state, count in states.items()),
+        outcome(record),
+    ]

@@ -1,0 +1,82 @@
+"""`boneage serve` and `boneage worker`."""
+
+import signal
+import threading
+from typing import Annotated
+
+from typer import Exit, Option
+
+from boneage.cli import options
+from boneage.clinical.errors import InputError
+
+
+def serve(
+    host: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Where to listen; loopback by default.")
+    ] = None,
+    port: Annotated[
+        int | None, Option(metavar="N", help="The DICOM port; 11112 by default.")
+    ] = None,
+    ae_title: Annotated[str | None, Option(metavar="AET", help="BONEAGE by default.")] = None,
+    allow: Annotated[
+        list[str] | None,
+        Option(metavar="AET", help="A caller to accept. May be repeated; needed off loopback."),
+    ] = None,
+    destination: options.Destinations = None,
+    data_dir: options.DataDir = None,
+    http_port: Annotated[int | None, Option(metavar="N", help="Serve /health here.")] = None,
+    workers: options.Workers = None,
+    method: options.Method = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    config: options.Config = None,
+) -> None:
+    """Run the DICOM node: receive hands, assess them, and send the results back."""
+    from boneage.settings import load_settings
+    from boneage.supervisor import serving
+    from boneage.worker.logs import start_logging
+
+    settings = load_settings(
+        config,
+        host=host,
+        port=port,
+        ae_title=ae_title,
+        allowed_callers=allow,
+        destinations=destination,
+        data_dir=data_dir,
+        http_port=http_port,
+        workers=workers,
+        method=method,
+        model=model,
+        device=device,
+    )
+    start_logging(settings.log_level)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    with serving(settings):
+        # With a timeout, since a signal that lands on another thread does not end a plain wait.
+        while not stop.wait(0.5):
+            pass
+
+
+def worker(
+    data_dir: options.DataDir = None,
+    workers: options.Workers = None,
+    method: options.Method = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    config: options.Config = None,
+) -> None:
+    """Take jobs through Celery, for a node that has BONEAGE_BROKER_URL set."""
+    from boneage.settings import load_settings
+    from boneage.supervisor import run_celery_worker
+
+    settings = load_settings(
+        config, data_dir=data_dir, workers=workers, method=method, model=model, device=device
+    )
+    if settings.broker_url is None:
+        raise InputError(
+            "a worker needs BONEAGE_BROKER_URL; without a broker, `boneage serve` does the work"
+        )
+    raise Exit(run_celery_worker(settings, settings.broker_url.get_secret_value()))

@@ -1,0 +1,27 @@
+"""Options that several commands share. One that is left out falls back on the settings."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A TOML file of settings.")]
+DataDir = Annotated[
+    Path | None, Option("--data-dir", metavar="DIR", help="Where images and results are kept.")
+]
+Destinations = Annotated[
+    list[str] | None,
+    Option("--destination", metavar="AET@HOST:PORT", help="Where results go. May be repeated."),
+]
+Method = Annotated[str | None, Option("--method", metavar="NAME", help="A shipped method.")]
+Model = Annotated[Path | None, Option("--model", metavar="DIR", help="A model bundle of your own.")]
+Device = Annotated[str | None, Option("--device", help="cpu, cuda or cuda:N.")]
+Workers = Annotated[int | None, Option("--workers", metavar="N", help="Worker processes.")]
+Json = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+Sex = Annotated[str | None, Option("--sex", metavar="M|F", help="Overrides the header.")]
+BirthDate = Annotated[
+    str | None, Option("--birth-date", metavar="YYYY-MM-DD", help="Overrides the header.")
+]
+StudyDate = Annotated[
+    str | None, Option("--study-date", metavar="YYYY-MM-DD", help="Overrides the header.")
+]

@@ -1,0 +1,149 @@
+"""`boneage evaluate`, `train`, `train-locator` and `average-hand`."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from boneage.cli import options
+from boneage.cli.terminal import progress_bars, say, say_json
+from boneage.clinical.subject import parse_sex
+from boneage.models.choice import DEFAULT_METHOD, ModelChoice, require_torch
+
+Manifest = Annotated[Path, Argument(metavar="MANIFEST.csv", help="Our manifest, or an RSNA table.")]
+Images = Annotated[
+    Path | None, Option(metavar="DIR", help="Where the images are, if not beside the manifest.")
+]
+Out = Annotated[
+    Path, Option(metavar="DIR", help="For the result. Run again, it resumes from here.")
+]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes every random choice.")]
+TrainingDevice = Annotated[
+    str | None, Option("--device", help="cpu, cuda or cuda:N; a GPU by default, if there is one.")
+]
+
+
+def evaluate(
+    manifest: Manifest,
+    images: Images = None,
+    method: options.Method = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    record: Annotated[bool, Option("--record", help="Add the scores to the model's card.")] = False,
+    config: options.Config = None,
+) -> None:
+    """Score a model against a manifest's labels."""
+    from boneage.models.bundle import Bundle
+    from boneage.models.model import Model
+    from boneage.settings import load_settings
+    from boneage.training import evaluation
+    from boneage.training.manifest import read_manifest
+    from boneage.worker.logs import start_logging
+
+    start_logging("WARNING")
+    choice = load_settings(config, method=method, model=model, device=device).model_choice()
+    cases = read_manifest(manifest, images)
+    with progress_bars() as progress:
+        scores = evaluation.evaluate(Model(replace(choice, threads=1)), cases, progress)
+    if record:
+        Bundle.chosen(choice).record_scores(manifest.name, asdict(scores))
+    if as_json:
+        say_json(asdict(scores))
+        return
+    low, high = scores.mae_interval_months
+    say(f"Model     {scores.method} {scores.model_version}")
+    say(f"Images    {scores.images} ({scores.rejected} rejected, {scores.unreadable} unreadable)")
+    say(f"MAE       {scores.mae_months:.2f} months (95% interval {low:.2f} to {high:.2f})")
+    say(f"RMSE      {scores.rmse_months:.2f} months")
+    say(f"Bias      {scores.bias_months:+.2f} months")
+    say(f"Coverage  {scores.interval_coverage:.1%} of labels lie in the 90% interval")
+
+
+def train(
+    manifest: Manifest,
+    out: Out,
+    method: Annotated[str, Option(metavar="NAME", help="The method to train.")] = DEFAULT_METHOD,
+    preset: Annotated[str, Option(metavar="compact|paper", help="Its size.")] = "compact",
+    val: Annotated[
+        Path | None, Option(metavar="FILE", help="A validation manifest; else a tenth is held out.")
+    ] = None,
+    images: Images = None,
+    epochs: Annotated[int, Option(min=1, metavar="N", help="Passes over the images.")] = 40,
+    seed: Seed = 0,
+    device: TrainingDevice = None,
+    start: Annotated[
+        str, Option(help="The first weights: imagenet, random, shipped, or a bundle's folder.")
+    ] = "imagenet",
+    locator: Annotated[
+        Path | None, Option(metavar="DIR", help="From train-locator, in place of the shipped one.")
+    ] = None,
+) -> None:
+    """Train a model, and write it as a bundle for --model."""
+    require_torch("training")
+    from boneage.models.torch_engine import training_device
+    from boneage.training import train as training
+    from boneage.training.manifest import read_manifest
+
+    cases, held_out = read_manifest(manifest, images), read_manifest(val, images) if val else None
+    recipe = training.Recipe(method, preset, epochs, seed, training_device(device), start, locator)
+    with progress_bars() as progress:
+        card = training.train(cases, held_out, out, recipe, progress)
+    say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
+
+
+def train_locator(
+    manifest: Manifest,
+    regions: Annotated[Path, Option(metavar="DIR", help="Holds bones.csv and joints.csv.")],
+    not_hands: Annotated[Path, Option(metavar="FILE", help="A table of other body parts.")],
+    out: Out,
+    images: Images = None,
+    steps: Annotated[int, Option(min=1, metavar="N", help="Of 16 pictures each.")] = 5000,
+    seed: Seed = 0,
+    device: TrainingDevice = None,
+    pretrained: Annotated[bool, Option(help="Start from ImageNet weights.")] = True,
+) -> None:
+    """Train the network that finds the bones, for train --locator."""
+    require_torch("training")
+    from boneage.models.torch_engine import training_device
+    from boneage.training import train_locator as training
+    from boneage.training.manifest import read_manifest
+
+    with progress_bars() as progress:
+        training.train_locator(
+            training.labelled_hands(read_manifest(manifest, images), regions),
+            training.other_body_parts(not_hands),
+            out,
+            steps=steps,
+            seed=seed,
+            device=training_device(device),
+            pretrained=pretrained,
+            progress=progress,
+        )
+    say(f"Wrote the locator to {out}. Use it with boneage train --locator {out}")
+
+
+def average_hand(
+    manifest: Manifest,
+    sex: Annotated[str, Option(metavar="M|F")],
+    months: Annotated[float, Option(metavar="N", help="The label of the hands to average.")],
+    out: Annotated[Path, Option(metavar="FILE.png")],
+    images: Images = None,
+) -> None:
+    """Make a synthetic hand, the average of all of one sex and bone age."""
+    from boneage.models.alignment import AlignedHand
+    from boneage.models.model import Model
+    from boneage.training import average_hand as averaging
+    from boneage.training.cases import each_case
+    from boneage.training.manifest import read_manifest
+
+    model, wanted = Model(ModelChoice(threads=1)), (parse_sex(sex), months)
+    cases = [case for case in read_manifest(manifest, images) if (case.sex, case.months) == wanted]
+    with progress_bars() as progress:
+        found = each_case(
+            lambda _, seen: model.prepare(seen)[1].aligned, cases, "Aligning", progress
+        )
+    hands = [each for each in found if isinstance(each, AlignedHand)]
+    averaging.average_hand(hands).save(out, "PNG", optimize=True)
+    say(f"Wrote the average of {len(hands)} hands to {out}")

@@ -1,0 +1,54 @@
+"""Assessments as CSV."""
+
+import csv
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from boneage.clinical.assessment import Assessment
+from boneage.clinical.errors import InputError
+
+COLUMNS = (
+    "source",
+    "status",
+    "reason",
+    "sex",
+    "bone_age_months",
+    "interval_low_months",
+    "interval_high_months",
+    "chronological_age_months",
+    "z_score",
+    "conclusion",
+    "predicted_adult_height_cm",
+    "warnings",
+    "method",
+    "model_version",
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+@contextmanager
+def spreadsheet(path: Path | None) -> Iterator[Callable[[Assessment], object]]:
+    """Gives a function that adds a row. Only an earlier table of ours is ever overwritten."""
+    if path is None:
+        yield lambda _: None
+        return
+    if path.is_file() and path.stat().st_size:
+        with path.open("rb") as earlier:
+            if earlier.read(14) != b"source,status,":
+                raise InputError(f"{path} exists and is not a table of results; name another file")
+    with path.open("w", 1, encoding="utf-8", errors="backslashreplace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        yield lambda result: writer.writerow(_row(result))
+
+
+def _row(result: Assessment) -> list[object]:
+    low, high = result.interval_months or (None, None)
+    values = result.as_dict() | {
+        "interval_low_months": low,
+        "interval_high_months": high,
+        "warnings": "; ".join(result.warnings),
+    }
+    cells = (values[column] for column in COLUMNS)
+    return [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in cells]

@@ -1,0 +1,146 @@
+"""Settings, from options, `BONEAGE_*` variables and one TOML file, in that order."""
+
+import difflib
+import ipaddress
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from boneage.clinical.errors import InputError, explain
+from boneage.dicom_node.address import Destination, ae_title
+from boneage.models.choice import ModelChoice, cores
+
+_PREFIX = "BONEAGE_"
+_CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
+
+
+def _listed(value: Any) -> Any:
+    """A variable lists its items with commas."""
+    return [each for each in value.split(",") if each.strip()] if isinstance(value, str) else value
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        if not url.get_secret_value().startswith(tuple(f"{each}://" for each in schemes)):
+            raise ValueError(f"must start with {schemes[0]}://")
+        return url
+
+    return AfterValidator(check)
+
+
+def _character_set(terms: str) -> str:
+    from pydicom.charset import python_encoding
+
+    if not all(term in python_encoding for term in terms.split("\\")):
+        raise ValueError(f"{terms!r} is not a DICOM character set, such as 'ISO_IR 100'")
+    return terms
+
+
+Title = Annotated[str, AfterValidator(ae_title)]
+Address = Annotated[str, AfterValidator(lambda text: str(Destination.parse(text)))]
+Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Positive = Annotated[int, Field(gt=0)]
+Duration = Annotated[float, Field(gt=0, le=86_400)]
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each of these."""
+
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: Port = 11112
+    ae_title: Title = "BONEAGE"
+    allowed_callers: Annotated[tuple[Title, ...], NoDecode, BeforeValidator(_listed)] = ()
+    destinations: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_listed)] = ()
+    character_sets: dict[Title, Annotated[str, AfterValidator(_character_set)]] = {}
+    bone_age_studies_only: bool = False
+    sr_class: Literal["comprehensive", "comprehensive-3d"] = "comprehensive"
+
+    data_dir: Folder = Field(default_factory=lambda: user_data_path("boneage"))
+    database_url: (
+        Annotated[SecretStr, _url("postgresql", "postgresql+psycopg", "postgres")] | None
+    ) = None
+    broker_url: Annotated[SecretStr, _url("redis", "rediss", "redis+socket")] | None = None
+
+    method: str | None = None
+    model: Folder | None = None
+    device: str = "cpu"
+    workers: Positive = 1
+
+    http_host: str = "127.0.0.1"
+    http_port: Port | None = None
+    log_level: Literal["INFO", "WARNING", "ERROR"] = "INFO"
+
+    max_associations: Positive = 64
+    max_object_mib: Positive = 256
+    max_pdu_kib: Annotated[int, Field(ge=4, le=65_536)] = 1024
+    min_free_mib: Annotated[int, Field(ge=0)] = 512
+    network_timeout_seconds: Duration = 60
+    job_seconds: Duration = 50
+    delivery_days: Annotated[float, Field(gt=0, le=3650)] = 14
+
+    def model_choice(self, processes: int = 1) -> ModelChoice:
+        """For one of so many processes that share the cores."""
+        return ModelChoice(self.method, self.model, self.device, max(1, cores() // processes))
+
+    @property
+    def three_d_sr(self) -> bool:
+        return self.sr_class == "comprehensive-3d"
+
+    @property
+    def on_loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+
+def load_settings(config: Path | None = None, **options: object) -> Settings:
+    """An option that is None or an empty list was not given."""
+    given = {name: value for name, value in options.items() if value not in (None, [])}
+    variables = {name.upper() for name in os.environ if name.upper().startswith(_PREFIX)}
+    _refuse_unknown(variables - {_CONFIG_VARIABLE}, "the environment", as_variables=True)
+    config = config or (Path(named) if (named := os.environ.get(_CONFIG_VARIABLE)) else None)
+    try:
+        layers: dict[str, Any] = {**_read(config), **EnvSettingsSource(Settings)(), **given}
+        return Settings(**layers)
+    except ValidationError as error:
+        raise InputError(f"bad setting: {explain(error)}") from None
+    except SettingsError as error:
+        raise InputError(f"bad setting: {error}") from None
+
+
+def _read(config: Path | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    try:
+        values = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"the settings file {config} cannot be read: {error}") from error
+    _refuse_unknown(set(values), str(config), as_variables=False)
+    # So that the same file means the same folders, wherever a command is run from.
+    for name in ("data_dir", "model"):
+        if isinstance(values.get(name), str):
+            values[name] = config.parent / Path(values[name]).expanduser()
+    return values
+
+
+def _refuse_unknown(names: set[str], place: str, *, as_variables: bool) -> None:
+    known = [f"{_PREFIX}{name.upper()}" if as_variables else name for name in Settings.model_fields]
+    for name in sorted(names.difference(known)):
+        near = difflib.get_close_matches(name if as_variables else name.lower(), known, 1, 0.75)
+        hint = f"; did you mean {near[0]}?" if near else ""
+        raise InputError(f"unknown setting {name} in {place}{hint}")

@@ -1,0 +1,146 @@
+import csv
+import subprocess
+import sys
+
+import pydicom
+import pytest
+from PIL import Image
+from support.images import encoded, hand, hand_pixels, no_hand, saved
+from support.reports import number
+from support.servers import records, run
+
+import boneage
+
+KEYS = (
+    "source status reason sex bone_age_months interval_months chronological_age_months z_score "
+    "conclusion predicted_adult_height_cm regions warnings method model_version"
+)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    inbox = tmp_path / "in"
+    saved(hand(), inbox / "a" / "IM1")
+    (inbox / "b-cut.dcm").write_bytes(encoded(hand())[:-4000])
+    (inbox / "c-notes.txt").write_text("no image at all")
+    saved(hand(no_hand()), inbox / "d-knee.dcm")
+    Image.fromarray(hand_pixels()).save(inbox / "e-photo.png")
+    return inbox
+
+
+def test_a_batch_goes_on_past_bad_files_and_prints_only_json(folder):
+    finished = run("assess", folder, folder / "absent.dcm", "--json")
+    found = {each["source"].removeprefix(f"{folder}/"): each for each in records(finished)}
+    assert (finished.returncode, finished.stderr) == (1, "")
+    assert all(list(each) == KEYS.split() for each in found.values())
+    assert {name: each["status"] for name, each in found.items()} == {
+        "a/IM1": "assessed",
+        "b-cut.dcm": "error",
+        "c-notes.txt": "error",
+        "d-knee.dcm": "rejected",
+        "e-photo.png": "rejected",
+        "absent.dcm": "error",
+    }
+    assert "truncated" in found["b-cut.dcm"]["reason"]
+    assert "not DICOM" in found["c-notes.txt"]["reason"]
+    assert "if male" in found["e-photo.png"]["reason"]
+    assert found["e-photo.png"]["bone_age_months"] is None
+
+
+def test_the_python_api_gives_the_commands_record(folder):
+    details = {"sex": "F", "birth_date": "2018-06-01", "study_date": "2026-06-01"}
+    options = [
+        each for name, value in details.items() for each in (f"--{name.replace('_', '-')}", value)
+    ]
+    (printed,) = records(run("assess", folder / "a" / "IM1", "--json", *options))
+    result = boneage.assess(folder / "a" / "IM1", **details)
+    assert (result.sex, result.chronological_age_months) == ("F", 96.0)
+    assert (result.bone_age_months, result.source) == (
+        printed["bone_age_months"],
+        printed["source"],
+    )
+    assert list(result.regions[0].box) == printed["regions"][0]["box"]
+    assert (
+        boneage.assess(pydicom.dcmread(folder / "a" / "IM1"), **details).z_score == result.z_score
+    )
+    assert boneage.assess(folder / "b-cut.dcm").status == "error"
+
+
+def test_assess_bypasses_routing():
+    assert (
+        boneage.assess(hand(BodyPartExamined="CHEST", PatientBirthDate="19800202")).status
+        == "assessed"
+    )
+
+
+def test_out_overwrites_nothing_and_is_not_read_back(folder):
+    out = folder / "out"
+    for _ in range(2):
+        finished = run("assess", folder, "--sex", "m", "--out", out, "--json")
+    results = records(finished)
+    assert len(results) == 5
+    assert len(list(out.glob("*.dcm"))) == 8
+    assert len(list(out.glob("*.png"))) == 6
+    assert (
+        number(pydicom.dcmread(out / "a_IM1-2-sr.dcm"), "85151-9") == results[-1]["bone_age_months"]
+    )
+
+
+def test_a_file_name_stays_text_in_the_table_and_the_terminal(tmp_path):
+    name = "=HYPERLINK(1)[bold]\x1b[2J.dcm"
+    saved(hand(PatientBirthDate="20110101"), tmp_path / name)
+    finished = run("assess", name, "--csv", "table.csv", cwd=tmp_path)
+    with (tmp_path / "table.csv").open(newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert (row["source"], row["conclusion"]) == (f"'{name}", "delayed")
+    assert float(row["z_score"]) < -2
+    assert "[bold]?[2J.dcm: bone age" in finished.stdout
+
+
+def test_the_table_never_replaces_another_file(folder):
+    finished = run("assess", "--csv", folder / "d-knee.dcm", folder / "a")
+    assert (finished.returncode, "not a table of results" in finished.stderr) == (2, True)
+    assert pydicom.dcmread(folder / "d-knee.dcm").Modality == "CR"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--sex", "x"], "M or F"),
+        (["--birth-date", "01/02/2016"], "YYYY-MM-DD"),
+        (["--method", "magic"], "choose from: default"),
+        (["--model", "nowhere"], "not a model bundle"),
+        (["--device", "cuda:63"], "is not there"),
+    ],
+)
+def test_a_bad_option_is_one_clear_error(folder, options, cause):
+    finished = run("assess", folder, *options)
+    assert (finished.returncode, finished.stdout) == (2, "")
+    assert cause in finished.stderr
+    assert finished.stderr.count("\n") == 1
+
+
+def test_no_vendor_file_gets_a_bone_age(data):
+    found = {
+        each["source"].rsplit("/")[-1]: each
+        for each in records(run("assess", data / "dicom", "--json", "--sex", "F"))
+    }
+    assert {(each["status"], each["bone_age_months"]) for each in found.values()} == {
+        ("rejected", None)
+    }
+    assert "12-bit lossy JPEG" in found.pop("RG3_JPLY")["reason"]
+    for name in ("chrJapMulti.dcm", "chrKoreanMulti.dcm"):
+        assert "no pixel data" in found.pop(name)["reason"]
+    assert [each["reason"] for each in found.values()] == ["no hand was found in the image"] * 7
+
+
+def test_a_cpu_needs_no_torch(tmp_path):
+    file = saved(hand(), tmp_path / "hand.dcm")
+    script = (
+        "import sys, boneage.cli; assert 'numpy' not in sys.modules;"
+        "print(boneage.assess(sys.argv[1]).status, 'torch' in sys.modules)"
+    )
+    assert (
+        subprocess.check_output([sys.executable, "-c", script, file], text=True)
+        == "assessed False\n"
+    )

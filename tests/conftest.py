@@ -1,0 +1,72 @@
+import os
+import uuid
+
+import psycopg
+import pydicom
+import pytest
+from hypothesis import settings
+from support import needs, servers
+
+from boneage.demo.pacs import StandInPacs
+from boneage.models.choice import ModelChoice
+from boneage.models.model import load_model
+from boneage.worker.store import StoreAddress, open_store
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+# Tests write the irregular headers that equipment does.
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+pydicom.config.settings.writing_validation_mode = pydicom.config.IGNORE
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"nothing may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _no_site_settings(monkeypatch):
+    for name in [name for name in os.environ if name.upper().startswith("BONEAGE_")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def data():
+    return needs.shared_data()
+
+
+@pytest.fixture(scope="session")
+def model():
+    return load_model(ModelChoice())
+
+
+@pytest.fixture
+def pacs():
+    with StandInPacs() as stand_in:
+        yield stand_in
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with servers.postgresql() as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(postgresql):
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(f"{postgresql}/postgres", autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+    return f"{postgresql}/{name}"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def store(request, tmp_path):
+    url = request.getfixturevalue("database_url") if request.param == "postgresql" else None
+    opened = open_store(StoreAddress(tmp_path / "data", url))
+    opened.prepare()
+    yield opened
+    opened.engine.dispose()

@@ -1,0 +1,61 @@
+"""Drive a store by hand, one step at a time."""
+
+from datetime import timedelta
+
+import pydicom
+from sqlalchemy import update
+
+from boneage.dicom_node.sender import Sender
+from boneage.models.choice import ModelChoice
+from boneage.worker import leases, ledger
+from boneage.worker.intake import Intake
+from boneage.worker.outbox import Outbox
+from boneage.worker.processing import process
+from boneage.worker.tables import Delivery, now
+from support.images import encoded
+
+NOWHERE = "PACS@127.0.0.1:1"
+
+
+def intake(store, destinations=(NOWHERE,), floor=0):
+    return Intake(store, list(map(str, destinations)), False, floor)
+
+
+def receive(store, image, *destinations):
+    intake(store, destinations or (NOWHERE,)).receive(encoded(image), "PACS")
+
+
+def finish(store, claim):
+    process(claim, store.address, ModelChoice(), three_d=False)
+
+
+def work_off(store):
+    while claim := leases.claim_next(store, 60):
+        finish(store, claim)
+
+
+def deliver(store, to, days=1):
+    """Try, now, all that is pending for a destination."""
+    with store.writing() as session:
+        session.execute(update(Delivery).values(due_at=now()))
+    outbox = Outbox(store, Sender("BONEAGE", to, 5), timedelta(days))
+    while outbox.step() == 0:
+        pass
+
+
+def jobs(store):
+    return ledger.list_jobs(store, None, 1000)[::-1]
+
+
+def states(job):
+    return [each["state"] for each in job["deliveries"]]
+
+
+def sr_of(job):
+    return pydicom.dcmread(job["files"]["sr"])
+
+
+def predecessor_of(job):
+    for study in sr_of(job).get("PredecessorDocumentsSequence", []):
+        return study.ReferencedSeriesSequence[0].ReferencedSOPSequence[0].ReferencedSOPInstanceUID
+    return None

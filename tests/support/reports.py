@@ -1,0 +1,58 @@
+"""Read our objects as other software would."""
+
+import subprocess
+
+from pydicom.uid import SecondaryCaptureImageStorage
+
+from support.images import saved
+from support.needs import program
+
+IDENTITY = (
+    "PatientName",
+    "PatientID",
+    "IssuerOfPatientID",
+    "PatientBirthDate",
+    "PatientSex",
+    "StudyInstanceUID",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "AccessionNumber",
+)
+
+
+def identity(dataset):
+    return {keyword: str(dataset.get(keyword) or "") for keyword in IDENTITY}
+
+
+def items(report, code):
+    """Every content item with this concept, at any depth."""
+    found = []
+    for item in report.get("ContentSequence", []):
+        if any(name.CodeValue == code for name in item.get("ConceptNameCodeSequence", [])):
+            found.append(item)
+        found += items(item, code)
+    return found
+
+
+def number(report, code):
+    (item,) = items(report, code)
+    return float(item.MeasuredValueSequence[0].NumericValue)
+
+
+def impression(report):
+    (item,) = items(report, "121073")
+    return item.TextValue
+
+
+def assert_valid(dataset, folder):
+    path = saved(dataset, folder / f"{dataset.SOPInstanceUID}.dcm")
+    check = subprocess.run([program("dciodvfy", "dicom3tools"), path], capture_output=True)
+    said = check.stderr.decode(errors="replace").splitlines()
+    assert [line for line in said if line.startswith("Error")] == []
+    assert {"SCImage", "ComprehensiveSR", "Comprehensive3DSR"} & set(said)
+    if dataset.SOPClassUID != SecondaryCaptureImageStorage:
+        dump = subprocess.run([program("dsrdump", "dcmtk"), path], capture_output=True)
+        assert dump.returncode == 0, dump.stderr
+        assert b"E: " not in dump.stderr
+        assert b"Imaging Measurement Report" in dump.stdout
