@@ -94,7 +94,7 @@ def interpret(subject: Subject, estimate: Estimate) -> Assessment:
     result = replace(result, z_score=z_score, conclusion=_conclusion(z_score))
     if subject.sex and months >= _MATURE_MONTHS[subject.sex]:
         result = result.warned(
-            "the hand is at or near skeletal maturity, so the child may be older"
+            "the hand is at or near skeletal maturity, so the true bone age may be higher"
         )
     if estimate.younger_than_training:
         result = result.warned("the hand is younger than the model's training covers")

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import cv2
+import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
 
 from boneage.clinical import wording
 from boneage.clinical.assessment import Assessment
@@ -46,9 +48,10 @@ def draw_overlay(result: Assessment, figure: Figure | None) -> Image.Image:
     canvas = Image.new("RGB", _SIZE, _PANEL)
     panel = _Panel(canvas)
     if figure:
-        canvas.paste(ImageOps.pad(Image.fromarray(figure.greys), PANE))
-        for line in figure.lines:
-            panel.draw.line(line.ravel().tolist(), _MARK, 3, "curve")
+        picture = cv2.cvtColor(figure.greys, cv2.COLOR_GRAY2RGB)
+        lines = [line.round().astype(np.int32) for line in figure.lines]
+        cv2.polylines(picture, lines, False, ImageColor.getrgb(_MARK), 2, cv2.LINE_AA)
+        canvas.paste(ImageOps.pad(Image.fromarray(picture), PANE))
     else:
         canvas.paste("black", (0, 0, *PANE))
         middle = (PANE[0] / 2, PANE[1] / 2)

@@ -42,17 +42,11 @@ def structured_report(
         procedure_reported=codes.PROCEDURE,
         imaging_measurements=_groups(source, result, voi),
     )
-    # The template's own image library would demand a spacing and an orientation of the source.
     language, *observer, procedure, measurements = content[0].ContentSequence
-    content[0].ContentSequence = [
-        language,
-        *observer,
-        *_subject(result),
-        procedure,
-        _image_library(image),
-        measurements,
-        _container(codes.EVALUATIONS, _impression(result)),
-    ]
+    # The template's own image library would demand a spacing and an orientation of the source.
+    library = _image_library(image)
+    # The constructor copies and searches all that it is given, only to find this one reference.
+    content[0].ContentSequence = [library]
     report: Dataset = (sr.Comprehensive3DSR if three_d else sr.ComprehensiveSR)(
         evidence=[image.as_dataset()],
         content=content,
@@ -62,6 +56,15 @@ def structured_report(
         coding_schemes=[CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name=PRODUCT)],
         **new_series(_SERIES_NUMBER, "Bone age report"),
     )
+    report.ContentSequence = [
+        language,
+        *observer,
+        *_subject(result),
+        procedure,
+        library,
+        measurements,
+        _container(codes.EVALUATIONS, _impression(result)),
+    ]
     copy_identity(source, report)
     return report
 

@@ -17,12 +17,13 @@ from boneage.models.locator import Hand
 from boneage.models.preprocessing import Prepared
 
 # In hand lengths, x toward the thumb: a bracket's distance from its landmark, its shift along the
-# bone, and half its height. The forearm's bones touch, so each has a bracket on its free side only.
+# bone, and half its height. A bone with a close neighbour has one on its free side only.
 _BRACKETS = {
     "radius": ((0.095,), -0.04, 0.035),
     "ulna": ((-0.065,), -0.04, 0.035),
+    "metacarpal_5": ((-0.05,), -0.03, 0.025),
     "metacarpal": ((-0.04, 0.04), -0.03, 0.025),
-    "metacarpal_1": ((-0.055, 0.055), 0.03, 0.035),
+    "metacarpal_1": ((0.055,), 0.02, 0.035),
     "carpals": ((-0.18, 0.18), 0.0, 0.035),
     "phalanx": ((-0.055, 0.055), 0.01, 0.028),
 }
