@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boneage.clinical import wording
-from boneage.clinical.assessment import Estimate, interpret
+from boneage.clinical.assessment import Estimate, Region, interpret
 from boneage.clinical.errors import InputError
 from boneage.clinical.norms import norm_for
 from boneage.clinical.subject import Subject
@@ -72,6 +72,26 @@ def test_mature_and_very_young_hands_are_assessed_with_a_warning():
     assert (mature.status, young.status) == ("assessed", "assessed")
     assert "maturity" in mature.warnings[0]
     assert "younger" in young.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("carpals", "fingers", "warnings"),
+    [
+        (90, 120, ["the carpals read 30 months younger than the short bones"]),
+        (144, 120, ["the carpals read 24 months older than the short bones"]),
+        (100, 120, []),
+        (160, 190, []),
+    ],
+)
+def test_a_marked_gap_between_carpals_and_short_bones_is_flagged(carpals, fingers, warnings):
+    ages = {
+        "carpals": carpals,
+        "radius": 0,
+        "metacarpal_3": fingers - 5,
+        "distal_phalanx_1": fingers + 5,
+    }
+    regions = tuple(Region(name, (0, 0, 1, 1), age) for name, age in ages.items())
+    assert interpret(BOY_OF_TEN, Estimate(120, (110, 130), regions, False)).warnings == warnings
 
 
 @given(st.sampled_from("MF"), st.integers(0, 8000), st.floats(0, 240))

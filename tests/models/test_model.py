@@ -14,7 +14,9 @@ from boneage.dicom_node.pixels import Greys
 from boneage.models.bundle import SHIPPED, Bundle
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import OnnxNetwork
+from boneage.models.geometry import rows
 from boneage.models.model import Model
+from boneage.models.self_check import check_shape
 from boneage.models.torch_engine import TorchNetwork
 from boneage.training.evaluation import evaluate
 from boneage.training.manifest import read_manifest
@@ -71,6 +73,12 @@ UNUSABLE = {
     "wrist is cut off": FULL[:1100],
     "fingers are cut off": FULL[330:],
     "too small": np.pad(hand_pixels(14), 30),
+    "oblique": cv2.resize(FULL, None, fx=0.6, fy=1),
+    "noisy": hand_pixels(4) + np.random.default_rng(0).normal(0, 25, hand_pixels(4).shape),
+    "blurred": cv2.GaussianBlur(FULL, (0, 0), 9),
+    "different sizes": np.hstack(
+        [FULL[:, 100:], np.pad(cv2.resize(FULL, (840, 1000)), ((440, 0), (0, 0)))]
+    ),
     "washed out": np.minimum(FULL, np.percentile(FULL, 90)),
 }
 
@@ -79,6 +87,30 @@ UNUSABLE = {
 def test_what_cannot_be_read_is_refused_with_its_reason(model, reason):
     with pytest.raises(NotAssessableError, match=reason):
         read(model, UNUSABLE[reason])
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_of_two_hands_the_left_one_is_assessed_and_named(side):
+    pair = [hand_pixels(), hand_pixels()[:, ::-1]]
+    result = boneage.assess(hand(np.hstack(pair if side == "left" else pair[::-1])))
+    assert result.warnings == [f"of two hands, the one at the {side} of the image was assessed"]
+    assert {region.box[0] < pair[0].shape[1] for region in result.regions} == {side == "left"}
+    assert boneage.assess(hand(np.pad(pair[0], ((0, 0), (0, 600))))).warnings == []
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("distal_phalanx_2", "distal_phalanx_5"),
+        ("radius", "ulna"),
+        ("metacarpal_3", "metacarpal_4"),
+    ],
+)
+def test_landmarks_that_changed_places_are_refused(model, pair):
+    points = model.prepare([Greys(FULL)])[1].hand.points
+    points[rows(*pair)] = points[rows(*pair)][::-1]
+    with pytest.raises(NotAssessableError, match="could not be told apart"):
+        check_shape(points)
 
 
 def test_a_window_that_burns_out_the_bones_is_set_aside():
@@ -121,10 +153,14 @@ def test_the_shipped_bundles_stay_small():
 def test_the_cards_scores_are_what_the_model_scores_and_meet_the_target(data):
     model, maes = Model(ModelChoice(threads=1)), []
     for name in ("test.csv", "test_large.csv"):
-        scores = evaluate(model, read_manifest(data / "rsna" / name), Progress(disable=True))
-        assert scores.mae_months == pytest.approx(model.card.scores[name]["mae_months"], abs=0.02)
-        assert scores.rejected <= 2
-        maes.append(scores.mae_months)
+        scores = evaluate(
+            model, read_manifest(data / "rsna" / name), Progress(disable=True)
+        ).scores()
+        assert scores["mae_months"] == pytest.approx(
+            model.card.scores[name]["mae_months"], abs=0.02
+        )
+        assert scores["rejected"] <= 2
+        maes.append(scores["mae_months"])
     assert maes[0] <= 4.8
     assert abs(maes[1] - maes[0]) <= 0.3
 

@@ -10,12 +10,19 @@ from boneage.cli import assess, demo, jobs, node, reprocess, research
 from boneage.cli.terminal import complain
 from boneage.clinical.errors import InputError
 from boneage.worker.child import CrashError
+from boneage.worker.logs import start_logging
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo.demo, assess.assess, node.serve, node.worker, reprocess.reprocess):
     app.command()(command)
 app.add_typer(jobs.app, name="jobs")
-for study in (research.evaluate, research.train, research.train_locator, research.average_hand):
+for study in (
+    research.evaluate,
+    research.calibrate,
+    research.train,
+    research.train_locator,
+    research.average_hand,
+):
     app.command(rich_help_panel="Models")(study)
 
 
@@ -35,6 +42,7 @@ def _top(
 
 
 def main() -> None:
+    start_logging("WARNING")
     try:
         app(prog_name="boneage")
     except (InputError, CrashError) as error:

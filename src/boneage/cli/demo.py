@@ -25,9 +25,7 @@ def demo(
 
     from boneage.demo.round_trip import demo_image, round_trip
     from boneage.files import reserve
-    from boneage.worker.logs import start_logging
 
-    start_logging("WARNING")
     source = demo_image(image, Subject.parse(sex, birth_date, study_date))
     out.mkdir(parents=True, exist_ok=True)
     say(f"Sending {image or 'a synthetic hand'} from a stand-in PACS to the node...")

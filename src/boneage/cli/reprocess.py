@@ -40,7 +40,6 @@ def reprocess(
     """Assess stored images again, or an archive's files, behind live studies."""
     from boneage.archive import Selection, run_batch
     from boneage.settings import load_settings
-    from boneage.worker.logs import start_logging
 
     if not (paths or job or status or everything):
         raise InputError("say what to reprocess: a folder, --job N, --status S or --all")
@@ -58,7 +57,6 @@ def reprocess(
     )
     if send and not settings.destinations:
         raise InputError("--send needs a --destination")
-    start_logging(settings.log_level)
     selection = Selection(paths or [], job or [], status, bool(job or status or everything))
     counts: Counter[str] = Counter()
     with progress_bars() as progress:

@@ -1,13 +1,13 @@
-"""`boneage evaluate`, `train`, `train-locator` and `average-hand`."""
+"""`boneage evaluate`, `calibrate`, `train`, `train-locator` and `average-hand`."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from boneage.cli import options
-from boneage.cli.terminal import progress_bars, say, say_json
+from boneage.cli.terminal import progress_bars, say, say_json, say_table
 from boneage.clinical.subject import parse_sex
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice, require_torch
 
@@ -32,6 +32,9 @@ def evaluate(
     device: options.Device = None,
     as_json: options.Json = False,
     record: Annotated[bool, Option("--record", help="Add the scores to the model's card.")] = False,
+    page: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write charts and the worst cases here.")
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Score a model against a manifest's labels."""
@@ -39,26 +42,50 @@ def evaluate(
     from boneage.models.model import Model
     from boneage.settings import load_settings
     from boneage.training import evaluation
+    from boneage.training.evaluation_page import evaluation_page
     from boneage.training.manifest import read_manifest
-    from boneage.worker.logs import start_logging
 
-    start_logging("WARNING")
     choice = load_settings(config, method=method, model=model, device=device).model_choice()
     cases = read_manifest(manifest, images)
+    loaded = Model(replace(choice, threads=1))
     with progress_bars() as progress:
-        scores = evaluation.evaluate(Model(replace(choice, threads=1)), cases, progress)
-    if record:
-        Bundle.chosen(choice).record_scores(manifest.name, asdict(scores))
+        result = evaluation.evaluate(loaded, cases, progress)
+    scores = result.scores()
     if as_json:
-        say_json(asdict(scores))
-        return
-    low, high = scores.mae_interval_months
-    say(f"Model     {scores.method} {scores.model_version}")
-    say(f"Images    {scores.images} ({scores.rejected} rejected, {scores.unreadable} unreadable)")
-    say(f"MAE       {scores.mae_months:.2f} months (95% interval {low:.2f} to {high:.2f})")
-    say(f"RMSE      {scores.rmse_months:.2f} months")
-    say(f"Bias      {scores.bias_months:+.2f} months")
-    say(f"Coverage  {scores.interval_coverage:.1%} of labels lie in the 90% interval")
+        say_json(scores)
+    else:
+        say(
+            f"Model {scores['method']} {scores['model_version']} on {scores['images']} images "
+            f"({result.rejected} rejected, {result.unreadable} unreadable), in months:"
+        )
+        headings, *rows = evaluation.score_table(scores)
+        say_table(headings, rows)
+    if record:
+        Bundle.chosen(choice).record_scores(manifest.name, scores)
+    if page:
+        page.write_text(evaluation_page(result, loaded, manifest.name), encoding="utf-8")
+
+
+def calibrate(
+    manifest: Manifest,
+    out: Annotated[Path, Option(metavar="DIR", help="For the new bundle.")],
+    images: Images = None,
+    method: options.Method = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    config: options.Config = None,
+) -> None:
+    """Fit a model's bias and interval to your own labels, without training it."""
+    from boneage.settings import load_settings
+    from boneage.training.calibration import recalibrate
+    from boneage.training.manifest import read_manifest
+
+    choice = load_settings(config, method=method, model=model, device=device).model_choice()
+    with progress_bars() as progress:
+        card = recalibrate(choice, read_manifest(manifest, images), out, progress)
+    offsets = card.calibration.offsets_months
+    say(f"The offset is {offsets['M']:+.1f} months for boys and {offsets['F']:+.1f} for girls.")
+    say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
 
 
 def train(

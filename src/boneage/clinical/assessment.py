@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from statistics import fmean
 from typing import Any, Literal
 
 from boneage.clinical.norms import Norm, norm_for
@@ -13,6 +14,9 @@ Box = tuple[int, int, int, int]
 
 # From about here the plates of the hand have fused, and the atlas tells ages apart poorly.
 _MATURE_MONTHS: dict[Sex, float] = {"M": 204, "F": 186}
+_MARKED_GAP_MONTHS = 24
+# The carpals finish early, so past this age a gap says nothing.
+_CARPALS_MATURE_MONTHS = 144
 
 
 @dataclass(frozen=True)
@@ -98,10 +102,26 @@ def interpret(subject: Subject, estimate: Estimate) -> Assessment:
         )
     if estimate.younger_than_training:
         result = result.warned("the hand is younger than the model's training covers")
+    result = result.warned(*_carpal_disagreement(estimate))
     if z_score is None:
         cause = subject.why_no_age or "the age is outside the Brush table"
         result = result.warned(f"there is no z-score, because {cause}")
     return result
+
+
+def _carpal_disagreement(estimate: Estimate) -> list[str]:
+    ages = {region.name: region.bone_age_months for region in estimate.regions}
+    short = [age for name, age in ages.items() if "phalanx" in name or "metacarpal" in name]
+    if "carpals" not in ages or not short:
+        return []
+    gap = ages["carpals"] - fmean(short)
+    if (
+        abs(gap) < _MARKED_GAP_MONTHS
+        or min(ages["carpals"], fmean(short)) >= _CARPALS_MATURE_MONTHS
+    ):
+        return []
+    how = "older" if gap > 0 else "younger"
+    return [f"the carpals read {abs(gap):.0f} months {how} than the short bones"]
 
 
 def _conclusion(z_score: float | None) -> Conclusion:

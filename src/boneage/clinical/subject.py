@@ -7,6 +7,7 @@ from typing import Literal
 from boneage.clinical.errors import InputError
 
 Sex = Literal["M", "F"]
+SEXES: tuple[Sex, ...] = ("M", "F")
 
 _DAYS_PER_MONTH = 365.25 / 12
 _SPELLINGS: dict[str, Sex] = {"m": "M", "male": "M", "f": "F", "female": "F"}

@@ -58,7 +58,7 @@ def align(image: Array, hand: Hand, hand_pixels: int) -> AlignedHand:
 
 def hand_greys(image: Array, points: Array) -> Array:
     """The pixels along the hand's rays, and so none of a marker that lies beside it."""
-    mask = np.zeros(image.shape, np.uint8)
+    mask = np.zeros(image.shape[:2], np.uint8)
     chains = [points[[*FOREARM, CARPALS, *ray]].round().astype(np.int32) for ray in RAYS]
     cv2.polylines(mask, chains, False, 1, max(1, round(0.12 * hand_length(points))))
     return np.asarray(image[mask.astype(bool)])

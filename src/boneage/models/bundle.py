@@ -5,8 +5,8 @@ network's graph without them, so that a CPU needs neither torch nor a cache.
 """
 
 import hashlib
-import json
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
 from safetensors.numpy import load
 
 from boneage.clinical.errors import InputError, explain
+from boneage.clinical.subject import Sex
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
 
 SHIPPED = Path(__file__).with_name("bundles")
@@ -33,8 +34,12 @@ class Preprocessing(_Record):
 
 
 class Calibration(_Record):
-    """The 90% interval is the age plus or minus `spread_factor` times the predicted spread."""
+    """The age is the network's plus the sex's offset.
 
+    The 90% interval is that age plus or minus `spread_factor` times the predicted spread.
+    """
+
+    offsets_months: dict[Sex, float]
     spread_factor: float
     youngest_months: float
 
@@ -97,7 +102,10 @@ class Bundle:
         return StoredNetwork.parse(*map(self._checked, network_files(name)))
 
     def record_scores(self, manifest: str, scores: dict[str, JsonValue]) -> None:
-        scores = {**self.card.scores, manifest: scores}
+        overall: JsonValue = {
+            key: each for key, each in scores.items() if not isinstance(each, dict)
+        }
+        scores = {**self.card.scores, manifest: overall}
         write_card(self.folder, self.card.model_copy(update={"scores": scores}))
 
     def _checked(self, name: str) -> bytes:
@@ -118,7 +126,14 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def version_of(checksums: dict[str, str], calibration: Calibration) -> str:
+    return f"{date.today():%Y.%m.%d}-{checksum(repr((checksums, calibration)).encode())[:8]}"
+
+
+def check_unused(folder: Path) -> None:
+    if (folder / CARD).exists():
+        raise InputError(f"{folder} already holds a finished model; choose another --out")
+
+
 def write_card(folder: Path, card: Card) -> None:
-    (folder / CARD).write_text(
-        json.dumps(card.model_dump(warnings=False), indent=2) + "\n", encoding="utf-8"
-    )
+    (folder / CARD).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")

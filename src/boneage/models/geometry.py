@@ -83,6 +83,18 @@ def edge_level(image: Array) -> float:
     return float(np.median(np.concatenate([image[0], image[-1], image[:, 0], image[:, -1]])))
 
 
+def without_hand(image: Array, points: Array, percentile: float) -> Array:
+    """A copy with the hand painted over, in the grey at this percentile of its own."""
+    outline = cv2.convexHull(points[2:CARPALS].astype(np.int32))
+    mask = np.zeros(image.shape, np.uint8)
+    cv2.fillConvexPoly(mask, outline, 1)
+    cv2.polylines(mask, [outline], True, 1, round(0.25 * hand_length(points)))
+    covered, painted = mask.astype(bool), image.copy()
+    if covered.any():
+        painted[covered] = np.percentile(image[covered], percentile)
+    return painted
+
+
 def rescaling(source: tuple[int, ...], target: tuple[int, ...]) -> Array:
     """The affine map between the pixels of one image at two sizes, given as array shapes."""
     scale = np.array([target[1] / source[1], target[0] / source[0]])

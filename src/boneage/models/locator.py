@@ -4,7 +4,6 @@ A first look at the whole image gives a rough pose. Each further look is at the 
 and filling the picture, which is where the network is precise, until the pose stops moving.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -44,6 +43,12 @@ class Hand:
 
 def locate(image: Array, network: Network) -> Hand:
     """The hand in a float32 image."""
+    if hand := search(image, network, first_views(image)):
+        return hand
+    raise NotAssessableError("no hand was found in the image")
+
+
+def search(image: Array, network: Network, starts: list[View]) -> Hand | None:
     fill = edge_level(image)
 
     def look(view: View, *, inverted: bool) -> Hand:
@@ -59,7 +64,7 @@ def locate(image: Array, network: Network) -> Hand:
             certainty=float(seen["certainty"].mean()),
         )
 
-    for start in _first_views(image):
+    for start in starts:
         hand = look(start, inverted=False)
         for _ in range(_MOST_LOOKS - 1):
             if hand.probability < _WORTH_A_LOOK or hand_length(hand.points) < 8:
@@ -69,7 +74,7 @@ def locate(image: Array, network: Network) -> Hand:
                 if hand.probability >= _LEAST_PROBABILITY and hand.certainty >= _LEAST_CERTAINTY:
                     return hand
                 break
-    raise NotAssessableError("no hand was found in the image")
+    return None
 
 
 def even_contrast(picture: Array) -> Array:
@@ -83,14 +88,16 @@ def even_contrast(picture: Array) -> Array:
     return np.asarray(np.arcsinh(detail / (strength + 0.1 * strength.mean() + 1e-6)), np.float32)
 
 
-def _first_views(image: Array) -> Iterator[View]:
+def first_views(image: Array) -> list[View]:
     """The whole image, then overlapping parts of it, for a small hand or a pair of hands."""
     extent = np.array(image.shape[::-1], float)
     side = extent.max()
-    yield View(extent / 2, side)
-    yield View(extent / 2, 0.65 * side, np.pi / 4)
-    for place in ((0.27, 0.3), (0.73, 0.3), (0.27, 0.7), (0.73, 0.7)):
-        yield View(extent * place, 0.6 * side)
+    quarters = ((0.27, 0.3), (0.73, 0.3), (0.27, 0.7), (0.73, 0.7))
+    return [
+        View(extent / 2, side),
+        View(extent / 2, 0.65 * side, np.pi / 4),
+        *(View(extent * place, 0.6 * side) for place in quarters),
+    ]
 
 
 def _settled(before: Hand, after: Hand) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
 from boneage.clinical.assessment import Estimate, Region
 from boneage.clinical.subject import Sex
-from boneage.models.bundle import Bundle, Calibration
+from boneage.models.bundle import Bundle
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import Network, OnnxNetwork
 from boneage.models.methods import Reading, method_named
@@ -24,17 +24,23 @@ class Model:
     def prepare(self, renderings: Iterable[R]) -> tuple[R, Prepared]:
         return prepare(renderings, self._locator, self.card.preprocessing)
 
+    def read(self, prepared: Prepared, sex: Sex) -> Reading:
+        return self._method(self._network, self.card.preprocessing, prepared.aligned, sex)
+
     def estimate(self, prepared: Prepared, sex: Sex) -> Estimate:
-        reading = self._method(self._network, self.card.preprocessing, prepared.aligned, sex)
+        reading, calibration = self.read(prepared, sex), self.card.calibration
+        offset = calibration.offsets_months.get(sex, 0.0)
+        months = max(0.0, reading.months + offset)
+        half = calibration.spread_factor * reading.spread_months
         boxes = dict(zip(REGIONS, prepared.boxes(), strict=True))
         return Estimate(
-            months=reading.months,
-            interval_months=interval(reading, self.card.calibration),
+            months=months,
+            interval_months=(max(0.0, months - half), months + half),
             regions=tuple(
-                Region(name, boxes[name], round(reading.region_months[name], 1))
+                Region(name, boxes[name], round(max(0.0, reading.region_months[name] + offset), 1))
                 for name in REPORTED_REGIONS
             ),
-            younger_than_training=reading.months < self.card.calibration.youngest_months,
+            younger_than_training=months < calibration.youngest_months,
         )
 
 
@@ -49,8 +55,3 @@ def load_network(bundle: Bundle, name: str, choice: ModelChoice) -> Network:
     from boneage.models.torch_engine import TorchNetwork
 
     return TorchNetwork.of(bundle, name, choice.device)
-
-
-def interval(reading: Reading, calibration: Calibration) -> tuple[float, float]:
-    half = calibration.spread_factor * reading.spread_months
-    return max(0.0, reading.months - half), reading.months + half

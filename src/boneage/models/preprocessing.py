@@ -14,7 +14,8 @@ from boneage.models.bundle import Preprocessing
 from boneage.models.engine import Network
 from boneage.models.geometry import Array, hand_length, upright_view
 from boneage.models.locator import Hand, locate
-from boneage.models.self_check import check_hand
+from boneage.models.self_check import check_detail, check_hand
+from boneage.models.two_hands import choose_hand
 
 # Enough for an overlay, and for a hand that fills a quarter of the image.
 _WORKING_SIDE = 1000
@@ -36,6 +37,7 @@ class Prepared:
     factor: int
     hand: Hand
     aligned: AlignedHand
+    warnings: tuple[str, ...]
 
     def boxes(self) -> list[Box]:
         """Each region's box in the source's pixels."""
@@ -59,14 +61,14 @@ def prepare(
     for rendering in renderings:
         image, factor = shrink(rendering.pixels)
         try:
-            hand = locate(image, locator)
+            hand, warnings = choose_hand(image, locate(image, locator), locator)
             check_hand(image, hand, factor)
+            aligned = align(image, hand, settings.hand_pixels)
+            check_detail(aligned)
         except NotAssessableError as error:
             refusal = error
         else:
-            return rendering, Prepared(
-                image, factor, hand, align(image, hand, settings.hand_pixels)
-            )
+            return rendering, Prepared(image, factor, hand, aligned, warnings)
     raise refusal
 
 

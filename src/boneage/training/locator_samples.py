@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from boneage.clinical.anatomy import REGIONS
 from boneage.models.geometry import (
-    CARPALS,
     Array,
     View,
     edge_level,
@@ -17,6 +15,7 @@ from boneage.models.geometry import (
     render,
     transform,
     upright_view,
+    without_hand,
 )
 from boneage.models.locator import SIZE, even_contrast
 from boneage.training.augment import log_uniform, skew, vary_exposure
@@ -41,7 +40,8 @@ def draw_sample(
     if choice < 0.11:
         return _no_hand(others[int(rng.integers(len(others)))], rng)
     if choice < 0.135:
-        return _no_hand(_without_hand(hand, rng), rng)
+        # Markers and a forearm alone, lest "hand" come to mean "from this hospital".
+        return _no_hand(without_hand(hand.image, hand.points, rng.uniform(5, 40)), rng)
     return _hand(hand, rng, first_look=choice < 0.62)
 
 
@@ -111,15 +111,3 @@ def _collimate(image: Array, points: Array, rng: np.random.Generator) -> Array:
     level = edge_level(image) if rng.random() < 0.6 else rng.choice([0, 1, rng.random()])
     image[across * outward[0] + down * outward[1] > limit] = level
     return np.asarray(reach < limit)
-
-
-def _without_hand(hand: LabelledHand, rng: np.random.Generator) -> Array:
-    """The film with only markers and forearm left, lest "hand" come to mean "this hospital"."""
-    image = hand.image.copy()
-    outline = cv2.convexHull(hand.points[2:CARPALS].astype(np.int32))
-    mask = np.zeros(image.shape, np.uint8)
-    cv2.fillConvexPoly(mask, outline, 1)
-    cv2.polylines(mask, [outline], True, 1, round(0.25 * hand_length(hand.points)))
-    covered = mask.astype(bool)
-    image[covered] = np.percentile(image[covered], rng.uniform(5, 40))
-    return image

@@ -4,7 +4,6 @@ import math
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
 from functools import partial
 from pathlib import Path
 
@@ -14,25 +13,27 @@ from rich.progress import Progress
 from torch import nn
 
 from boneage.clinical.errors import InputError
+from boneage.clinical.subject import Sex
 from boneage.models.alignment import TILE_REGIONS
 from boneage.models.bundle import (
-    CARD,
     Bundle,
-    Calibration,
     Card,
     Preprocessing,
     StoredNetwork,
+    check_unused,
     checksum,
     network_files,
+    version_of,
     write_card,
 )
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import Network, OnnxNetwork
-from boneage.models.methods import method_named
+from boneage.models.methods import Reading, method_named
 from boneage.models.networks.regional import RegionalNetwork
 from boneage.models.networks.storage import restore_network, store_network
 from boneage.models.torch_engine import TorchNetwork
 from boneage.training import regional
+from boneage.training.calibration import fit_calibration
 from boneage.training.examples import Example, load_examples
 from boneage.training.loop import Plan, fit
 from boneage.training.manifest import Case
@@ -91,15 +92,14 @@ def train(
         network = RegionalNetwork(backbone, pretrained=recipe.start == "imagenet")
         return restore_network(network, parent.network("age")) if parent else network
 
-    def errors_of(network: Network) -> tuple[np.ndarray, np.ndarray]:
+    def readings_of(network: Network) -> list[tuple[Reading, Sex, float]]:
         read = partial(method_named(recipe.method), network, settings)
-        readings = [read(each.hand, each.sex) for each in validation]
-        errors = np.array([each.months for each in readings]) - [each.months for each in validation]
-        return errors, np.array([each.spread_months for each in readings])
+        return [(read(each.hand, each.sex), each.sex, each.months) for each in validation]
 
     def review(module: nn.Module) -> str:
-        errors, _ = errors_of(TorchNetwork(module, recipe.device))
-        return f"validation MAE {np.abs(errors).mean():.2f} months"
+        readings = readings_of(TorchNetwork(module, recipe.device))
+        misses = [abs(reading.months - label) for reading, _, label in readings]
+        return f"validation MAE {np.mean(misses):.2f} months"
 
     (validation, _), (examples, key) = (
         examples_of(held_out, "validation"),
@@ -120,19 +120,17 @@ def train(
         (out / file).write_bytes(content)
     # Calibrated as it will be served: in half precision, through ONNX Runtime.
     stored = StoredNetwork.parse(*((out / file).read_bytes() for file in network_files("age")))
-    errors, spreads = errors_of(OnnxNetwork(stored))
+    youngest = float(np.percentile([each.months for each in examples], 1))
+    calibration = fit_calibration(readings_of(OnnxNetwork(stored)), youngest)
     files = (*network_files("locator"), *network_files("age"))
     checksums = {file: checksum((out / file).read_bytes()) for file in files}
     card = Card(
         method=recipe.method,
         preset=recipe.preset,
-        version=f"{date.today():%Y.%m.%d}-{checksum(repr(checksums).encode())[:8]}",
+        version=version_of(checksums, calibration),
         backbone=backbone,
         preprocessing=settings,
-        calibration=Calibration(
-            spread_factor=_conformal_factor(np.abs(errors) / spreads),
-            youngest_months=float(np.percentile([each.months for each in examples], 1)),
-        ),
+        calibration=calibration,
         data={
             "training_hands": len(examples),
             "validation_hands": len(validation),
@@ -145,7 +143,7 @@ def train(
             "seed": recipe.seed,
             "device": recipe.device,
         },
-        scores={"validation": {"mae_months": round(float(np.abs(errors).mean()), 3)}},
+        scores={},
         licence=_LICENCE,
         checksums=checksums,
     )
@@ -158,8 +156,7 @@ def _check(recipe: Recipe, out: Path) -> None:
     method_named(recipe.method)
     if recipe.preset != "compact":
         raise InputError(f"the method {recipe.method} has one preset, compact")
-    if (out / CARD).exists():
-        raise InputError(f"{out} already holds a finished model; choose another --out")
+    check_unused(out)
 
 
 def _split(
@@ -199,9 +196,3 @@ def _store(network: nn.Module, settings: Preprocessing, out: Path) -> None:
         "male": torch.zeros(1, dtype=torch.int64),
     }
     store_network(network, example, out, "age")
-
-
-def _conformal_factor(ratios: np.ndarray) -> float:
-    """The least factor with which the interval would hold 90% of new labels (split conformal)."""
-    rank = min(math.ceil(0.9 * (len(ratios) + 1)), len(ratios))
-    return round(float(np.sort(ratios)[rank - 1]), 3)

@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from boneage.clinical.assessment import Assessment, interpret, rejected, unknown_sex
 from boneage.clinical.errors import NotAssessableError
-from boneage.clinical.subject import Sex, Subject
+from boneage.clinical.subject import SEXES, Subject
 from boneage.dicom_node.header import quiet, subject_of
 from boneage.dicom_node.identity import Reference, is_ours
 from boneage.dicom_node.overlay import PANE, Figure, draw_overlay
@@ -18,8 +18,6 @@ from boneage.models.alignment import to_eight_bits
 from boneage.models.model import Model
 from boneage.models.portrait import portrait
 from boneage.models.preprocessing import Prepared, shrink
-
-_SEXES: tuple[Sex, ...] = ("M", "F")
 
 
 @dataclass(frozen=True)
@@ -70,7 +68,9 @@ def assess_image(source: Dataset | Greys, model: Model, given: Subject | None = 
         subject = subject_of(source) if isinstance(source, Dataset) else Subject()
         outcome = _assess(source, model, subject.overridden_by(given or Subject()))
     result = replace(outcome.result, method=model.card.method, model_version=model.card.version)
-    return replace(outcome, result=result.warned(*outcome.greys.warnings if outcome.greys else ()))
+    for seen in (outcome.prepared, outcome.greys):
+        result = result.warned(*seen.warnings) if seen else result
+    return replace(outcome, result=result)
 
 
 def _assess(source: Dataset | Greys, model: Model, subject: Subject) -> Outcome:
@@ -82,6 +82,6 @@ def _assess(source: Dataset | Greys, model: Model, subject: Subject) -> Outcome:
     except NotAssessableError as reason:
         return Outcome(rejected(subject, str(reason)), next(to_show, None))
     if subject.sex is None:
-        estimates = {sex: model.estimate(prepared, sex) for sex in _SEXES}
+        estimates = {sex: model.estimate(prepared, sex) for sex in SEXES}
         return Outcome(rejected(subject, unknown_sex(estimates)), greys, prepared)
     return Outcome(interpret(subject, model.estimate(prepared, subject.sex)), greys, prepared)

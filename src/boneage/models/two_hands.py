@@ -1,0 +1,41 @@
+"""Notice a second hand in the image, and choose between the two."""
+
+import numpy as np
+
+from boneage.clinical.errors import NotAssessableError
+from boneage.models.engine import Network
+from boneage.models.geometry import Array, hand_length, upright_view, without_hand
+from boneage.models.locator import Hand, first_views, search
+
+# A child's two hands are alike. More than this apart, one may be a parent's who holds the child.
+_MOST_UNLIKE = 1.15
+# In hand lengths: no second hand fits in a narrower margin.
+_LEAST_ROOM = 0.55
+
+
+def choose_hand(image: Array, found: Hand, network: Network) -> tuple[Hand, tuple[str, ...]]:
+    """The hand to assess, and a warning that says which, if there were two."""
+    length = hand_length(found.points)
+    margins = [*found.points.min(axis=0), *(image.shape[::-1] - found.points.max(axis=0))]
+    if max(margins) < _LEAST_ROOM * length:
+        return found, ()
+    other = search(without_hand(image, found.points, 20), network, first_views(image)[:1])
+    if other is None or np.linalg.norm(_offset(other, found)) < 0.3 * length:
+        return found, ()
+    if not 1 / _MOST_UNLIKE < hand_length(other.points) / length < _MOST_UNLIKE:
+        raise NotAssessableError("the image shows two hands of different sizes")
+    # A whole hand first; then the one that looks like a left hand, as the atlas shows.
+    chosen, passed = sorted(
+        (found, other),
+        key=lambda hand: (not hand.visible.all(), upright_view(hand.points).mirrored),
+    )
+    across, down = _offset(chosen, passed)
+    if abs(across) > abs(down):
+        side = "left" if across < 0 else "right"
+    else:
+        side = "top" if down < 0 else "bottom"
+    return chosen, (f"of two hands, the one at the {side} of the image was assessed",)
+
+
+def _offset(hand: Hand, origin: Hand) -> Array:
+    return np.asarray((hand.points - origin.points).mean(axis=0))

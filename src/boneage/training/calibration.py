@@ -1,0 +1,76 @@
+"""Fit a model's offsets and the width of its interval to labelled hands that it has not learnt."""
+
+import math
+import shutil
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from rich.progress import Progress
+
+from boneage.clinical.errors import InputError
+from boneage.clinical.subject import SEXES, Sex
+from boneage.dicom_node.pixels import Greys
+from boneage.models.bundle import Bundle, Calibration, Card, check_unused, version_of, write_card
+from boneage.models.choice import ModelChoice
+from boneage.models.methods import Reading
+from boneage.models.model import Model
+from boneage.training.cases import each_case
+from boneage.training.manifest import Case
+
+_LEAST_HANDS = 30
+# An offset is pulled toward zero as if by this many hands without bias, since few give a noisy one.
+_DOUBT = 20
+
+
+def fit_calibration(
+    readings: Sequence[tuple[Reading, Sex, float]], youngest_months: float
+) -> Calibration:
+    """From each hand's reading, sex and label."""
+    misses = np.array([label - reading.months for reading, _, label in readings])
+    sexes = np.array([sex for _, sex, _ in readings])
+    offsets = {
+        sex: round(float(misses[sexes == sex].sum() / (np.sum(sexes == sex) + _DOUBT)), 2)
+        for sex in SEXES
+    }
+    ratios = sorted(
+        abs(label - reading.months - offsets[sex]) / reading.spread_months
+        for reading, sex, label in readings
+    )
+    # Split conformal: the least factor with which the interval holds 90% of new labels.
+    rank = min(math.ceil(0.9 * (len(ratios) + 1)), len(ratios))
+    factor = round(ratios[rank - 1], 3)
+    return Calibration(
+        offsets_months=offsets, spread_factor=factor, youngest_months=youngest_months
+    )
+
+
+def recalibrate(choice: ModelChoice, cases: Sequence[Case], out: Path, progress: Progress) -> Card:
+    """Write a copy of a bundle with a calibration to these cases."""
+    check_unused(out)
+    bundle, model = Bundle.chosen(choice), Model(replace(choice, threads=1))
+
+    def read(case: Case, images: Iterator[Greys]) -> tuple[Reading, Sex, float]:
+        return model.read(model.prepare(images)[1], case.sex), case.sex, case.months
+
+    outcomes = each_case(read, cases, "Calibrating", progress)
+    readings = [each for each in outcomes if isinstance(each, tuple)]
+    if len(readings) < _LEAST_HANDS:
+        raise InputError(f"calibration needs {_LEAST_HANDS} usable hands, not {len(readings)}")
+    old = bundle.card
+    calibration = fit_calibration(readings, old.calibration.youngest_months)
+    card = old.model_copy(
+        update={
+            "version": version_of(old.checksums, calibration),
+            "calibration": calibration,
+            "data": old.data | {"calibration_hands": len(readings)},
+            "training": old.training | {"recalibrated_from": old.version},
+            "scores": {},
+        }
+    )
+    out.mkdir(parents=True, exist_ok=True)
+    for file in old.checksums:
+        shutil.copyfile(bundle.folder / file, out / file)
+    write_card(out, card)
+    return card
