@@ -11,6 +11,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from PIL import Image
+from rich.console import Console
 from rich.progress import Progress
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
@@ -23,7 +24,7 @@ from boneage.training.manifest import Case, read_manifest
 from boneage.training.region_labels import read_region_labels
 
 MODEL = Model(ModelChoice(threads=1))
-QUIET = Progress(disable=True)
+QUIET = Progress(disable=True, console=Console(quiet=True))
 RUS = rows(*(name for name in REPORTED_REGIONS if name != REGIONS[-1]))
 
 

@@ -27,6 +27,7 @@ def test_options_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
         ("port = 'many'", "port"),
         ("ae_title = 'SEVENTEEN_LETTERS'", "1 to 16"),
         ("database_url = 'mysql://me:SECRET@db'", "postgresql://"),
+        ("database_url = 'postgresql://me:SECRET/@db'", "percent-encoding"),
         ("character_sets = {PACS = 'latin1'}", "ISO_IR 100"),
         ("port 104", "line 1"),
     ],

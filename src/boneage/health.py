@@ -38,8 +38,14 @@ def serving_health(settings: Settings, store: Store, receiver: Receiver) -> Iter
             status = "the disk is nearly full"
         elif figures["oldest_live_job_seconds"] > _LONGEST_WAIT_SECONDS:
             status = "studies are waiting for a worker"
-        body = {"status": status, "associations": receiver.associations, **figures}
-        return JSONResponse(body, 200 if status == "ok" else 503)
+        elif figures["oldest_live_delivery_seconds"] > _LONGEST_WAIT_SECONDS:
+            status = "results are waiting for a destination"
+        code = 200 if status == "ok" else 503
+        if code == 200 and (figures["jobs_failed"] or figures["deliveries_refused"]):
+            status = "some jobs or deliveries need `boneage jobs retry`"
+        return JSONResponse(
+            {"status": status, "associations": receiver.associations, **figures}, code
+        )
 
     host, port = settings.http_host, settings.http_port
     try:

@@ -6,6 +6,7 @@ import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
@@ -26,7 +27,9 @@ _CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
 
 
 def _listed(value: Any) -> Any:
-    """A variable lists its items with commas."""
+    """Commas part the items, in a variable and in an option alike."""
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        value = ",".join(value)
     return [each for each in value.split(",") if each.strip()] if isinstance(value, str) else value
 
 
@@ -34,6 +37,10 @@ def _url(*schemes: str) -> AfterValidator:
     def check(url: SecretStr) -> SecretStr:
         if not url.get_secret_value().startswith(tuple(f"{each}://" for each in schemes)):
             raise ValueError(f"must start with {schemes[0]}://")
+        try:
+            _ = urlsplit(url.get_secret_value()).port
+        except ValueError:
+            raise ValueError("has a bad port, or a password that needs percent-encoding") from None
         return url
 
     return AfterValidator(check)

@@ -95,9 +95,11 @@ def serving(settings: Settings) -> Iterator[Receiver]:
             f"to listen on {settings.host}, name the callers' AE titles with --allow "
             "or the setting allowed_callers"
         )
+    titles = {Destination.parse(each).title for each in settings.destinations}
+    if unknown := set(settings.character_sets) - titles:
+        raise InputError(f"character_sets names {min(unknown)}, which is no destination's AE title")
     store = ready_store(settings)
     intake = intake_of(settings, store)
-    _warn_of_stranded_results(settings, store)
     with ExitStack() as stack:
         announce = stack.enter_context(working(settings))
 
@@ -107,6 +109,7 @@ def serving(settings: Settings) -> Iterator[Receiver]:
 
         receiver = Receiver(_listening(settings), keep)
         stack.callback(receiver.close)
+        _announce_destinations(settings, store)
         if settings.http_port is not None:
             from boneage.health import serving_health
 
@@ -168,8 +171,9 @@ def _listening(settings: Settings) -> Listening:
     )
 
 
-def _warn_of_stranded_results(settings: Settings, store: Store) -> None:
+def _announce_destinations(settings: Settings, store: Store) -> None:
     if not settings.destinations:
         log.warning("no --destination is set: results will be stored, and sent nowhere")
-    for each in set(ledger.awaited_destinations(store)).difference(settings.destinations):
-        log.warning("results wait for %s, which is no destination now: see `jobs resend`", each)
+    ledger.announce_destinations(store, _destinations(settings))
+    if count := len(ledger.stranded(store)):
+        log.warning("%d job(s) wait for a former destination: run `jobs resend --stranded`", count)

@@ -20,7 +20,7 @@ KEYS = (
 @pytest.fixture
 def folder(tmp_path):
     inbox = tmp_path / "in"
-    saved(hand(), inbox / "a" / "IM1")
+    saved(hand(StudyInstanceUID="1.02.irregular"), inbox / "a" / "IM1")
     (inbox / "b-cut.dcm").write_bytes(encoded(hand())[:-4000])
     (inbox / "c-notes.txt").write_text("no image at all")
     saved(hand(no_hand()), inbox / "d-knee.dcm")
@@ -78,7 +78,7 @@ def test_out_overwrites_nothing_and_is_not_read_back(folder):
     for _ in range(2):
         finished = run("assess", folder, "--sex", "m", "--out", out, "--json")
     results = records(finished)
-    assert len(results) == 5
+    assert (len(results), finished.stderr) == (5, "")
     assert len(list(out.glob("*.dcm"))) == 8
     assert len(list(out.glob("*.png"))) == 6
     assert (

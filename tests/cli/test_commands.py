@@ -49,7 +49,8 @@ def test_an_archive_is_reprocessed_and_sent_only_when_asked(tmp_path, pacs):
 
     assert "2 sent" in run("jobs", *place).stdout
     assert json.loads(run("jobs", *place, "show", 2).stdout)["result"]["conclusion"] == "normal"
-    assert "Queued 2 object(s)" in run("jobs", "resend", 1, *place, env=site).stdout
+    assert "send to: nobody" in run("jobs", "resend", 1, *place).stderr
+    assert run("jobs", "withdrawn", *place).stdout.split()[:2] == ["Job", "Why"]
     assert "no job 9" in run("jobs", "retry", 9, *place).stderr
     down = run(
         "reprocess", "--job", 1, "--send", "--destination", f"X@127.0.0.1:{free_port()}", *place

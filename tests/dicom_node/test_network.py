@@ -54,7 +54,7 @@ def test_dcmtk_can_echo_and_its_bytes_are_kept_as_they_came(tmp_path):
     assert (caller, pydicom.dcmread(BytesIO(content)).PixelData) == ("XRAY", image.PixelData)
 
 
-def test_lossless_wins_and_twelve_bit_jpeg_is_not_offered():
+def test_lossless_wins_and_twelve_bit_jpeg_is_not_offered(caplog):
     with receiver() as (node, _):
         link = call(node, [uid.JPEGBaseline8Bit, uid.JPEG2000, uid.JPEGLosslessSV1])
         assert link.accepted_contexts[0].transfer_syntax == [uid.JPEGLosslessSV1]
@@ -63,6 +63,7 @@ def test_lossless_wins_and_twelve_bit_jpeg_is_not_offered():
         assert theirs.dul.socket.socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
         link.release()
         assert not call(node, uid.JPEGExtended12Bit).is_established
+        eventually(lambda: "only in 'JPEG Extended" in caplog.text)
 
 
 def test_each_offered_syntax_has_a_decoder():

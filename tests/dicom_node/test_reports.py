@@ -3,6 +3,7 @@ from datetime import date
 import highdicom
 import numpy as np
 import pytest
+from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage
 from support.images import hand, hand_pixels, no_hand, reread, saved
@@ -10,6 +11,7 @@ from support.reports import IDENTITY, assert_valid, identity, impression, items,
 
 from boneage.clinical.subject import Subject
 from boneage.dicom_node.identity import Reference, is_ours
+from boneage.dicom_node.overlay import draw_overlay
 from boneage.worker.pipeline import assess_image
 
 BONE_AGE = "85151-9"
@@ -74,6 +76,12 @@ VARIANTS = {
     "placeholder": (lambda: hand(PatientBirthDate="19000101"), "indeterminate"),
     "odd dates": (lambda: hand(PatientBirthDate="14/03/2016", StudyTime="9.30"), "indeterminate"),
     "old dates": (lambda: hand(PatientBirthDate="2016.03.14", StudyTime="10:15:00"), "normal"),
+    "long text": (
+        lambda: hand(SpecificCharacterSet="ISO_IR 144", StudyDescription="Кисть " * 10),
+        "normal",
+    ),
+    "bare issuer": (lambda: hand(IssuerOfPatientIDQualifiersSequence=[Dataset()]), "normal"),
+    "two sizes": (lambda: hand(Rows=[720, 720]), None),
     "sex U": (lambda: hand(PatientSex="U"), None),
     "no hand": (lambda: hand(no_hand()), None),
     "cut off": (lambda: hand(hand_pixels()[:520]), None),
@@ -129,6 +137,17 @@ def test_names_arrive_unchanged_and_are_never_quoted(
         assert (report.SpecificCharacterSet, str(report.PatientName)) == ("ISO_IR 192", name)
         assert_valid(report, tmp_path)
     assert name not in caplog.text + "".join(str(each.message) for each in recwarn)
+
+
+def test_an_id_that_breaks_its_own_character_set_goes_over_byte_for_byte(model):
+    _, *reports = written(model, hand(SpecificCharacterSet="ISO_IR 192", PatientID=b"ID\xe912 "))
+    assert [report.get_item("PatientID").value for report in reports] == [b"ID\xe912 "] * 2
+
+
+def test_the_overlay_grows_to_hold_its_warnings(model):
+    result = assess_image(hand(), model).result
+    heights = [draw_overlay(result.warned(*["a warning " * 8] * n), None).height for n in (0, 2, 6)]
+    assert heights[0] == heights[1] == 1200 < heights[2]
 
 
 def test_a_new_version_names_its_predecessor(model, tmp_path):

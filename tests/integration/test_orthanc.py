@@ -80,3 +80,19 @@ def test_a_days_traffic_ends_as_the_design_says(site, tmp_path):
     logs = "".join(file.read_text() for file in tmp_path.glob("[nw]*.log"))
     assert "job 2: assessed" in logs
     assert [word for word in ("SECRET", "ID-4711", "ACC-1", "20160314") if word in logs] == []
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_orthanc_forwards_what_it_stored_while_the_node_was_down(tmp_path, restart):
+    orthanc = servers.Orthanc(tmp_path, free_port())
+    with ExitStack() as up:
+        up.enter_context(orthanc.up())
+        study = orthanc.ask("/instances", encoded(hand()))["ParentStudy"]
+        eventually(lambda: "Failure" in [job["State"] for job in orthanc.ask("/jobs?expand")])
+        with servers.node(tmp_path, orthanc.node_port, "--destination", orthanc.address):
+            if restart:
+                up.close()
+                up.enter_context(orthanc.up())
+            else:
+                routed(orthanc, hand())
+            eventually(lambda: len(orthanc.study(study)) == 3)

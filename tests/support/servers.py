@@ -129,6 +129,7 @@ class Orthanc:
             "HttpPort": self.http_port,
             "DicomPort": self.dicom_port,
             "DicomModalities": {"boneage": ["BONEAGE", "127.0.0.1", self.node_port]},
+            "JobsHistorySize": 10000,
             "LuaScripts": [str(ROOT / "deploy" / "orthanc" / "route-hands.lua")],
         }
         file = self.folder / "orthanc.json"

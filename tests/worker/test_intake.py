@@ -2,8 +2,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pydicom
 import pytest
-from pydicom.uid import RLELossless
-from support.images import changed, encoded, hand, hand_pixels
+from pydicom.uid import ImplicitVRLittleEndian, RLELossless
+from support.images import changed, encoded, hand, hand_pixels, reread
 from support.jobs import (
     deliver,
     finish,
@@ -78,7 +78,8 @@ def test_corrected_details_give_a_new_result_that_names_the_old(store, pacs, det
     assert (old["standing"], new["standing"]) == ("corrected", "current")
     assert new["result"]["z_score"] != old["result"]["z_score"]
     assert predecessor_of(new) == sr_of(old).SOPInstanceUID
-    assert ledger.misfiled(store) == []
+    assert sr_of(new).SeriesDescription == "Bone age report (revised)"
+    assert [each["standing"] for each in ledger.withdrawn(store)] == ["corrected"] * 2
 
 
 def test_a_change_of_patient_cancels_the_unsent_and_lists_the_sent(store, pacs):
@@ -91,8 +92,9 @@ def test_a_change_of_patient_cancels_the_unsent_and_lists_the_sent(store, pacs):
     old, new = jobs(store)
     assert (old["standing"], states(old)) == ("misfiled", ["sent", "cancelled"] * 2)
     delivered = {pacs.received.get().SOPInstanceUID for _ in range(2)}
-    assert {each["sop_instance_uid"] for each in ledger.misfiled(store)} == delivered
+    assert {each["sop_instance_uid"] for each in ledger.withdrawn(store)} == delivered
     assert (sr_of(new).PatientID, predecessor_of(new)) == ("OTHER", None)
+    ledger.announce_destinations(store, [str(pacs.address)])
     with pytest.raises(InputError, match="misfiled"):
         ledger.resend(store, [old["id"]], [str(pacs.address)])
 
@@ -114,13 +116,58 @@ def test_a_correction_can_be_undone(store):
     assert [job["status"] for job in jobs(store)] == ["cancelled", "cancelled", "waiting"]
 
 
-def test_two_children_whose_images_share_a_uid_both_get_their_result(store):
-    first = hand()
-    receive(store, first)
-    receive(store, hand(hand_pixels()[:, ::-1], SOPInstanceUID=first.SOPInstanceUID, PatientID="B"))
+@pytest.mark.parametrize("patients", [("A", "B"), ("A", "A"), ("", "")], ids=str)
+def test_two_images_that_share_a_uid_both_get_their_result(store, patients):
+    first = hand(PatientID=patients[0], PatientName="")
+    second = hand(hand_pixels()[:, ::-1], PatientID=patients[1], PatientName="")
+    second.SOPInstanceUID = first.SOPInstanceUID
+    second.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    for image in (first, second):
+        receive(store, image)
+        work_off(store)
+    got = [(sr_of(job).StudyInstanceUID, states(job), predecessor_of(job)) for job in jobs(store)]
+    assert got == [(each.StudyInstanceUID, ["pending"] * 2, None) for each in (first, second)]
+
+
+def test_a_result_is_withdrawn_even_if_its_image_returns_as_one_to_ignore(store):
+    image = hand()
+    receive(store, image)
     work_off(store)
-    got = [(sr_of(job).PatientID, states(job), predecessor_of(job)) for job in jobs(store)]
-    assert got == [(name, ["pending"] * 2, None) for name in (first.PatientID, "B")]
+    adult = {"PatientID": "ADULT", "PatientBirthDate": "19800202", "StudyInstanceUID": new_uid()}
+    receive(store, changed(image, **adult))
+    old, new = jobs(store)
+    assert (old["standing"], states(old), new["status"]) == (
+        "misfiled",
+        ["cancelled"] * 2,
+        "ignored",
+    )
+
+
+def test_an_issuer_that_the_pacs_adds_makes_no_new_patient(store):
+    image = hand(IssuerOfPatientID=...)
+    receive(store, image)
+    receive(store, changed(image, IssuerOfPatientID="CLINIC"))
+    assert [job["status"] for job in jobs(store)] == ["waiting"]
+
+
+def test_a_good_copy_replaces_one_that_could_not_be_decoded(store):
+    good = hand()
+    broken = changed(reread(good), PixelData=bytes(100))
+    for image in (broken, broken, good, good):
+        receive(store, image)
+        work_off(store)
+    old, new = jobs(store)
+    assert (old["status"], old["standing"], new["status"]) == ("rejected", "corrected", "assessed")
+
+
+def test_a_failed_job_gives_way_when_its_image_is_sent_again(store):
+    image = hand()
+    receive(store, image)
+    while leases.claim_next(store, -60):
+        leases.sweep(store)
+    receive(store, image)
+    assert ledger.retry(store, []) == (0, 0)
+    assert [job["status"] for job in jobs(store)] == ["cancelled", "waiting"]
 
 
 def test_what_cannot_be_filed_is_refused_and_recorded(store):
@@ -131,10 +178,10 @@ def test_what_cannot_be_filed_is_refused_and_recorded(store):
     assert [job["status"] for job in jobs(store)] == ["error", "error"]
 
 
-def test_a_truncated_object_ends_as_an_error_and_may_be_sent_again(store):
+def test_a_truncated_object_is_refused_and_may_be_sent_again(store):
     content = encoded(hand(PatientName="NUL\0INSIDE"))
-    intake(store).receive(content[:-999], "PACS")
-    work_off(store)
+    with pytest.raises(InputError, match="truncated"):
+        intake(store).receive(content[:-999], "PACS")
     intake(store).receive(content, "PACS")
     work_off(store)
     assert [job["status"] for job in jobs(store)] == ["error", "assessed"]

@@ -7,6 +7,7 @@ import pydicom
 import pytest
 from support.images import changed, hand, hand_pixels, saved
 from support.jobs import (
+    NOWHERE,
     deliver,
     finish,
     intake,
@@ -26,6 +27,7 @@ from boneage.models.choice import ModelChoice
 from boneage.worker import leases, ledger
 from boneage.worker.child import Child, CrashError
 from boneage.worker.reprocessing import Batch, choose_stored
+from boneage.worker.store import Store, StoreAddress
 
 EXPIRED = -60
 
@@ -80,14 +82,45 @@ def test_the_stored_bytes_reach_a_pacs_that_was_down_once(store):
 
 def test_a_delivery_that_was_given_up_can_be_retried_or_sent_elsewhere(store, pacs):
     wrong = Destination("PACS", "127.0.0.1", free_port())
-    receive(store, hand(), wrong)
+    receive(store, hand(), wrong, "VNA@127.0.0.1:1")
     work_off(store)
     deliver(store, wrong, days=0)
-    assert states(jobs(store)[0]) == ["refused"] * 2
+    assert states(jobs(store)[0]) == ["refused", "pending"] * 2
     assert ledger.retry(store, [1]) == (0, 2)
-    assert ledger.resend(store, [1], [str(pacs.address)]) == 2
+    ledger.announce_destinations(store, [str(pacs.address), "VNA@127.0.0.1:1"])
+    with pytest.raises(InputError, match="last started to send to"):
+        ledger.resend(store, [1], [str(wrong)])
+    assert ledger.resend(store, ledger.stranded(store), [str(pacs.address)]) == (2, 2)
     deliver(store, pacs.address)
-    assert states(jobs(store)[0]) == ["cancelled", "sent"] * 2
+    assert states(jobs(store)[0]) == ["cancelled", "pending", "sent"] * 2
+    assert ledger.stranded(store) == []
+
+
+def test_a_correction_during_a_delivery_stops_the_rest_of_it(store, pacs, monkeypatch):
+    image = hand()
+    receive(store, image, pacs.address)
+    work_off(store)
+    monkeypatch.setattr(
+        pacs.received, "put", lambda _: receive(store, changed(image, PatientID="B"))
+    )
+    deliver(store, pacs.address)
+    assert states(jobs(store)[0]) == ["sent", "cancelled"]
+
+
+def test_a_failed_attempt_is_not_repeated_at_once(store):
+    receive(store, hand())
+    leases.release(store, leases.claim_next(store, 60), "the disk is away")
+    assert (jobs(store)[0]["status"], leases.claim_next(store, 60)) == ("waiting", None)
+
+
+def test_a_database_and_a_data_directory_must_belong_together(tmp_path, database_url):
+    node = Store(StoreAddress(tmp_path / "mounted", database_url))
+    node.prepare()
+    receive(node, hand())
+    with pytest.raises(InputError, match="is it mounted"):
+        Store(StoreAddress(tmp_path / "empty", database_url)).prepare()
+    with pytest.raises(InputError, match="another database"):
+        Store(StoreAddress(tmp_path / "mounted")).prepare()
 
 
 def test_reprocessing_names_its_predecessor_and_yields_to_live_studies(store):
@@ -108,11 +141,12 @@ def test_reprocessing_names_its_predecessor_and_yields_to_live_studies(store):
     assert predecessor_of(jobs(store)[3]) == sr_of(first).SOPInstanceUID
 
 
-def test_an_image_known_only_from_an_archive_is_still_reported_live(store, tmp_path):
+@pytest.mark.parametrize("sent_to", [(), (NOWHERE,)])
+def test_an_image_from_an_archive_is_reported_live_unless_it_was_sent(store, tmp_path, sent_to):
     image = hand()
-    Batch(intake(store, ()), ModelChoice(), False).add_file(saved(image, tmp_path / "a.dcm"))
+    Batch(intake(store, sent_to), ModelChoice(), False).add_file(saved(image, tmp_path / "a.dcm"))
     receive(store, image)
-    assert [job["batch"] for job in jobs(store)] == [True, False]
+    assert [job["batch"] for job in jobs(store)] == ([True] if sent_to else [True, False])
 
 
 def test_details_that_were_corrected_are_never_reprocessed(store, tmp_path):
@@ -123,7 +157,7 @@ def test_details_that_were_corrected_are_never_reprocessed(store, tmp_path):
     assert choose_stored(store, [], None) == [2]
     with pytest.raises(InputError, match="misfiled"):
         choose_stored(store, [1], None)
-    with pytest.raises(InputError, match="corrected details"):
+    with pytest.raises(InputError, match="other details, as job 2"):
         Batch(intake(store), ModelChoice(), False).add_file(stale)
 
 

@@ -14,7 +14,6 @@ from boneage.clinical.wording import years_months
 from boneage.worker.states import JobStatus, Standing
 
 if TYPE_CHECKING:
-    from boneage.settings import Settings
     from boneage.worker.store import Store
 
 app = Typer()
@@ -36,7 +35,7 @@ def jobs(
         return
     from boneage.worker.ledger import list_jobs
 
-    records = list_jobs(_open(context, config, data_dir)[1], status, limit)
+    records = list_jobs(_open(context, config, data_dir), status, limit)
     if as_json:
         for record in records:
             say_json(record)
@@ -55,7 +54,7 @@ def show(
     """Print all that is known of a job, as JSON."""
     from boneage.worker.ledger import describe_jobs
 
-    for record in describe_jobs(_open(context, config, data_dir)[1], numbers):
+    for record in describe_jobs(_open(context, config, data_dir), numbers):
         print(json.dumps(record, indent=2))
 
 
@@ -69,57 +68,61 @@ def retry(
     """Queue failed jobs and refused deliveries again: all of them, or those of some jobs."""
     from boneage.worker import ledger
 
-    failed, refused = ledger.retry(_open(context, config, data_dir)[1], numbers or [])
+    failed, refused = ledger.retry(_open(context, config, data_dir), numbers or [])
     say(f"Queued {failed} failed job(s) and {refused} refused object(s) for the running node.")
 
 
 @app.command()
 def resend(
     context: Context,
-    numbers: Numbers,
+    numbers: Annotated[list[int] | None, Argument(metavar="[JOB]...")] = None,
+    stranded: Annotated[
+        bool, Option("--stranded", help="Every job that waits for a former destination.")
+    ] = False,
     destination: options.Destinations = None,
     data_dir: options.DataDir = None,
     config: options.Config = None,
 ) -> None:
-    """Queue a job's stored results again, for destinations that the node has now."""
+    """Queue stored results again, for all the node's destinations or for the named ones."""
+    from boneage.settings import load_settings
     from boneage.worker import ledger
 
-    settings, store = _open(context, config, data_dir, destinations=destination)
-    if not settings.destinations:
-        raise InputError("say where to send them, with --destination")
-    count = ledger.resend(store, numbers, list(dict.fromkeys(settings.destinations)))
-    say(f"Queued {count} object(s) for the running node.")
+    if not (numbers or stranded):
+        raise InputError("say what to resend: job numbers, or --stranded")
+    named = load_settings(destinations=destination).destinations if destination else ()
+    store = _open(context, config, data_dir)
+    chosen = [*(numbers or []), *(ledger.stranded(store) if stranded else [])]
+    queued, cancelled = ledger.resend(store, chosen, named)
+    say(f"Queued {queued} object(s) and cancelled {cancelled} for former destinations.")
 
 
 @app.command()
-def misfiled(
+def withdrawn(
     context: Context,
     as_json: options.Json = False,
     data_dir: options.DataDir = None,
     config: options.Config = None,
 ) -> None:
-    """List results that went out before their image's patient was corrected, for you to remove."""
+    """List results that went out before their image was corrected, for you to remove."""
     from boneage.worker import ledger
 
-    records = ledger.misfiled(_open(context, config, data_dir)[1])
+    records = ledger.withdrawn(_open(context, config, data_dir))
     if as_json:
         for record in records:
             say_json(record)
     else:
-        headings = ("Job", "Destination", "Delivered", "Study UID", "SOP Instance UID")
+        headings = ("Job", "Why", "Destination", "Delivered", "Study UID", "SOP Instance UID")
         say_table(headings, (list(record.values()) for record in records))
 
 
-def _open(
-    context: Context, config: Path | None, data_dir: Path | None, **more: object
-) -> tuple["Settings", "Store"]:
+def _open(context: Context, config: Path | None, data_dir: Path | None) -> "Store":
     """The two options may stand before or after the subcommand."""
     from boneage.settings import load_settings
     from boneage.supervisor import ready_store
 
     outer_config, outer_dir = context.obj
-    settings = load_settings(config or outer_config, data_dir=data_dir or outer_dir, **more)
-    return settings, ready_store(settings, create=False)
+    settings = load_settings(config or outer_config, data_dir=data_dir or outer_dir)
+    return ready_store(settings, create=False)
 
 
 def outcome(record: dict[str, Any]) -> str:

@@ -14,6 +14,7 @@ Box = tuple[int, int, int, int]
 
 # From about here the plates of the hand have fused, and the atlas tells ages apart poorly.
 _MATURE_MONTHS: dict[Sex, float] = {"M": 204, "F": 186}
+_IMPLAUSIBLE_Z = 6
 _MARKED_GAP_MONTHS = 24
 # The carpals finish early, so past this age a gap says nothing.
 _CARPALS_MATURE_MONTHS = 144
@@ -102,6 +103,8 @@ def interpret(subject: Subject, estimate: Estimate) -> Assessment:
         )
     if estimate.younger_than_training:
         result = result.warned("the hand is younger than the model's training covers")
+    if z_score is not None and abs(z_score) > _IMPLAUSIBLE_Z:
+        result = result.warned("bone age is very far from age: check the patient and birth date")
     result = result.warned(*_carpal_disagreement(estimate))
     if z_score is None:
         cause = subject.why_no_age or "the age is outside the Brush table"

@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import generate_uid
 
 from boneage.dicom_node.header import day, text, value
@@ -15,7 +16,6 @@ PRODUCT = "boneage"
 UTF_8 = "ISO_IR 192"
 
 _ALWAYS = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
-_IF_GIVEN = ("IssuerOfPatientID", "StudyDescription")
 _ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
 _ISSUER_PARTS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType")
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d(([0-5]\d|60)(\.\d{1,6})?)?)?")
@@ -56,12 +56,12 @@ def software_version() -> str:
     return version(PRODUCT)
 
 
-def new_series(number: int, description: str) -> dict[str, Any]:
+def new_series(number: int, description: str, *, revised: bool) -> dict[str, Any]:
     """highdicom's arguments for an object of ours that is alone in its series."""
     return {
         "series_instance_uid": new_uid(),
         "series_number": number,
-        "series_description": description,
+        "series_description": f"{description} (revised)" if revised else description,
         "sop_instance_uid": new_uid(),
         "instance_number": 1,
         "manufacturer": PRODUCT,
@@ -77,20 +77,35 @@ def is_ours(header: Dataset) -> bool:
 
 def copy_identity(source: Dataset, result: Dataset) -> None:
     """Names and numbers go over decoded but unchanged; an invalid sex, date or time goes empty."""
-    for keyword in (*_ALWAYS, *(each for each in _IF_GIVEN if text(source, each))):
-        setattr(result, keyword, text(source, keyword))
+    for keyword in (*_ALWAYS, "IssuerOfPatientID"):
+        if (found := _unchanged(source, keyword)) or keyword in _ALWAYS:
+            setattr(result, keyword, found)
+    # Validators count bytes, of which UTF-8 may need more than the source did.
+    if description := text(source, "StudyDescription").encode()[:64].decode(errors="ignore"):
+        result.StudyDescription = description
     for keyword in _ISSUERS:
         if issuers := value(source, keyword):
             issuer = Dataset()
             for part in (each for each in _ISSUER_PARTS if text(issuers[0], each)):
                 setattr(issuer, part, text(issuers[0], part))
-            setattr(result, keyword, [issuer] if issuer else [])
+            if issuer:
+                setattr(result, keyword, [issuer])
     for keyword in ("PatientBirthDate", "StudyDate"):
-        found = day(source, keyword)
-        setattr(result, keyword, found.isoformat().replace("-", "") if found else None)
+        when = day(source, keyword)
+        setattr(result, keyword, when.isoformat().replace("-", "") if when else None)
     sex, time = text(source, "PatientSex").upper(), text(source, "StudyTime").replace(":", "")
     result.PatientSex = sex if sex in ("M", "F", "O") else None
     result.StudyTime = time if _TIME.fullmatch(time) else None
+
+
+def _unchanged(source: Dataset, keyword: str) -> str | bytes:
+    """Bytes that break the source's own character set go over as they are, to file alike."""
+    raw = source.get_item(keyword) if keyword in source else None
+    # On a copy, since decoding an element discards its bytes.
+    decoded = text(source[:], keyword)
+    if "\N{REPLACEMENT CHARACTER}" in decoded and isinstance(raw, RawDataElement) and raw.value:
+        return raw.value
+    return decoded
 
 
 def laterality(header: Dataset) -> str | None:

@@ -5,6 +5,7 @@ No name or number of the patient is drawn: a PACS can correct a header, but not 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache
 from typing import Any
 
@@ -18,6 +19,7 @@ from boneage.clinical.assessment import Assessment
 
 PANE = (880, 1200)
 _SIZE = (1600, 1200)
+_FOOTER = 150
 _LEFT, _RIGHT = PANE[0] + 44, _SIZE[0] - 44
 _PANEL, _RULE, _BAND = "#12181f", "#2c3743", "#2f5d48"
 _BRIGHT, _DIM, _MARK, _CAUTION = "#f4f7fa", "#a3b1c0", "#4cc9f0", "#ffc857"
@@ -44,8 +46,11 @@ class Figure:
     lines: Sequence[NDArray[Any]] = ()
 
 
-def draw_overlay(result: Assessment, figure: Figure | None) -> Image.Image:
-    canvas = Image.new("RGB", _SIZE, _PANEL)
+def draw_overlay(
+    result: Assessment, figure: Figure | None, *, revised: bool = False
+) -> Image.Image:
+    """The picture grows downward if its warnings need the room."""
+    canvas = Image.new("RGB", (_SIZE[0], _SIZE[1] + 150 * len(result.warnings)), _PANEL)
     panel = _Panel(canvas)
     if figure:
         picture = cv2.cvtColor(figure.greys, cv2.COLOR_GRAY2RGB)
@@ -62,11 +67,13 @@ def draw_overlay(result: Assessment, figure: Figure | None) -> Image.Image:
         _rejected(panel, result)
     for warning in result.warnings:
         panel.paragraph(wording.sentence(warning), 27, _CAUTION)
-    panel.top = _SIZE[1] - 122
+    panel.top = max(panel.top, _SIZE[1] - _FOOTER)
     panel.rule()
     panel.line(wording.CONFIRM, 28, _BRIGHT)
     panel.line(f"boneage {result.method}, model {result.model_version}", 26, _DIM)
-    return canvas
+    issued = f"Issued {datetime.now():%Y-%m-%d %H:%M}"
+    panel.line(f"{issued}; replaces an earlier result" if revised else issued, 26, _DIM)
+    return canvas.crop((0, 0, _SIZE[0], max(_SIZE[1], round(panel.top) + 16)))
 
 
 @cache

@@ -41,7 +41,7 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"the file cannot be read: {error.strerror}") from error
 
 
-def read_dicom(content: bytes, *, header_only: bool = False) -> Dataset:
+def read_dicom(content: bytes) -> Dataset:
     """Old equipment leaves out the preamble and the file meta header; such a file is read too."""
     if not content:
         raise InputError("the file is empty")
@@ -49,9 +49,8 @@ def read_dicom(content: bytes, *, header_only: bool = False) -> Dataset:
         raise InputError("the file is not DICOM")
     try:
         with quiet():
-            dataset = pydicom.dcmread(BytesIO(content), force=True, stop_before_pixels=header_only)
-            if not header_only:
-                _check_whole(dataset, len(content))
+            dataset = pydicom.dcmread(BytesIO(content), force=True)
+            _check_whole(dataset, len(content))
             if not dataset.file_meta.get("TransferSyntaxUID"):
                 implicit, little = dataset.original_encoding
                 explicit = ExplicitVRLittleEndian if little else ExplicitVRBigEndian

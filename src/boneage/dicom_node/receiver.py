@@ -50,6 +50,7 @@ class Receiver:
             (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
             (evt.EVT_PDU_RECV, self._watch_size),
             (evt.EVT_REJECTED, _log_rejection),
+            (evt.EVT_ACCEPTED, _log_refused_syntaxes),
             (evt.EVT_C_STORE, self._store),
         ]
         address = (listening.host, listening.port)
@@ -120,6 +121,16 @@ def _refusal(status: int, cause: str, caller: str) -> Dataset:
     response.Status = status
     response.ErrorComment = cause[:64]
     return response
+
+
+def _log_refused_syntaxes(event: Event) -> None:
+    """Without this, an image that the caller cannot send would leave no trace here."""
+    link = event.assoc
+    accepted = {context.abstract_syntax for context in link.accepted_contexts}
+    for context in link.requestor.requested_contexts:
+        if (sop_class := context.abstract_syntax) in set(protocol.IMAGE_CLASSES) - accepted:
+            offered = ", ".join(syntax.name for syntax in context.transfer_syntax)
+            log.warning("%r offered %s only in %r", link.requestor.ae_title, sop_class, offered)
 
 
 def _log_rejection(event: Event) -> None:

@@ -10,14 +10,14 @@ from boneage.dicom_node.protocol import IMAGE_CLASSES
 
 # OT and SC are what film scanners and importers write.
 _MODALITIES = ("CR", "DX", "RG", "OT", "SC", "")
-_BODY_PART = re.compile(r"\b(hands?|wrists?|(upper ?)?extremity)\b|^$")
+_BODY_PART = re.compile(r"hand|wrist|\bup exm\b|(?<!lower )(?<!lower)extremity|^$")
 _BONE_AGE = re.compile(
     r"\b(bone|skeletal) ?(age|maturity|maturation)\b|knochenalter|skelettalter|botleeftijd"
     r"|\b[aâ]ge osseux|\b(edad|idade|et[aà]) [oó]ss?ea|骨龄|骨年齢|골연령"
 )
 _SIDE_VIEWS = ("LL", "RL", "LLD", "RLD", "LLO", "RLO", "LAO", "RAO", "LPO", "RPO")
 _SIDE_WORDS = re.compile(r"\b(lat|lateral|obl|oblique)\b")
-_FRONT_WORDS = re.compile(r"\b(pa|ap|dp|postero anterior|antero posterior)\b")
+_FRONT_WORDS = re.compile(r"\b(pa|ap|dp)\b(?! obl(ique)? ?$)")
 _ADULT_YEARS = 22
 _LONGEST_LIFE_YEARS = 110
 
@@ -54,12 +54,13 @@ def _names_bone_age(header: Dataset) -> bool:
 
 
 def _is_side_view(header: Dataset) -> bool:
-    """A series may be called "PA and lateral", so its name counts only if nothing says frontal."""
     stated = " ".join([_words(header, "ViewPosition"), *_coded_words(header, "ViewCodeSequence")])
     if text(header, "ViewPosition").upper() in _SIDE_VIEWS or _SIDE_WORDS.search(stated):
         return True
-    series = _words(header, "SeriesDescription")
-    return bool(_SIDE_WORDS.search(series) and not _FRONT_WORDS.search(f"{stated} {series}"))
+    # A series called "PA, lateral" or "PA/oblique" may hold either; "PA oblique" is one view.
+    series = re.sub(r"[,/+&]", " and ", text(header, "SeriesDescription").lower())
+    series = re.sub(r"[\W_]+", " ", series)
+    return bool(_SIDE_WORDS.search(series) and not _FRONT_WORDS.search(series))
 
 
 def _is_adult(header: Dataset) -> bool:

@@ -10,7 +10,7 @@ from boneage.dicom_node.identity import Reference, copy_identity, laterality, ne
 _SERIES_NUMBER = 9002
 
 
-def secondary_capture(source: Dataset, picture: Image) -> Dataset:
+def secondary_capture(source: Dataset, picture: Image, *, revised: bool) -> Dataset:
     """highdicom's own class for this would have us invent a patient orientation."""
     image = Reference.to(source)
     capture = SOPClass(
@@ -18,7 +18,7 @@ def secondary_capture(source: Dataset, picture: Image) -> Dataset:
         sop_class_uid=SecondaryCaptureImageStorage,
         transfer_syntax_uid=ExplicitVRLittleEndian,
         modality="OT",
-        **new_series(_SERIES_NUMBER, "Bone age overlay"),
+        **new_series(_SERIES_NUMBER, "Bone age overlay", revised=revised),
     )
     copy_identity(source, capture)
     origin = Dataset()

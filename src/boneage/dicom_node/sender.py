@@ -1,6 +1,6 @@
 """The Storage SCU: send files on one association, and say what became of each."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -39,7 +39,7 @@ class Sender:
     timeout_seconds: float
     character_set: str | None = None
 
-    def send(self, parcels: Sequence[Parcel]) -> Iterator[Receipt]:
+    def send(self, parcels: Sequence[Parcel]) -> Generator[Receipt]:
         """One receipt for each parcel, in order, as soon as it is known."""
         entity = AE(self.calling_title)
         protocol.set_timeouts(entity, self.timeout_seconds)

@@ -54,7 +54,7 @@ def structured_report(
         previous_versions=[predecessor.as_dataset()] if predecessor else None,
         performed_procedure_codes=[codes.PROCEDURE],
         coding_schemes=[CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name=PRODUCT)],
-        **new_series(_SERIES_NUMBER, "Bone age report"),
+        **new_series(_SERIES_NUMBER, "Bone age report", revised=predecessor is not None),
     )
     report.ContentSequence = [
         language,
@@ -134,7 +134,9 @@ def _groups(source: Dataset, result: Assessment, voi: str) -> list[Group]:
         )
 
     if result.status != "assessed":
-        whole = (0, 0, value(source, "Columns") or 1, value(source, "Rows") or 1)
+        sides = (value(source, keyword) for keyword in ("Columns", "Rows"))
+        width, height = (side if isinstance(side, int) else 1 for side in sides)
+        whole = (0, 0, width, height)
         return [
             group("Not assessed", whole, finding_type=codes.NOT_ATTEMPTED, algorithm_id=algorithm)
         ]

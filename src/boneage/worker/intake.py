@@ -9,19 +9,17 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from boneage.clinical.errors import InputError
-from boneage.dicom_node.header import quiet, subject_of, text, value, why_unfileable
+from boneage.dicom_node.header import quiet, subject_of, text, why_unfileable
 from boneage.dicom_node.identity import is_ours
 from boneage.dicom_node.reading import read_dicom
 from boneage.dicom_node.receiver import NoRoomError
 from boneage.dicom_node.routing import why_ignored
+from boneage.worker.sameness import pixel_print, same_details, same_image, same_patient
 from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Job, Output, now
 
 log = logging.getLogger(__name__)
-
-# Jobs that produced nothing, and never will, do not stand in the way of the same image again.
-_FRUITLESS = (JobStatus.ERROR, JobStatus.FAILED)
 
 
 @dataclass(frozen=True)
@@ -44,24 +42,24 @@ class Intake:
         job.batch, job.caller = False, caller
         self.keep_image(job, content)
         with self.store.writing(lock=job.sop_instance_uid) as session:
-            new = self._is_news(session, job)
-            if new:
-                session.add(job)
+            earlier = earlier_jobs(session, job)
+            if new := not any(_repeats(job, old) for old in earlier):
+                add_job(session, job, earlier)
         if new:
             log.info("job %d from %r: %s", job.id, caller, job.reason or job.status)
-        elif job.image_file:
-            self.store.path(job.image_file).unlink()
+        else:
+            self.drop_image(job)
 
     def describe(self, content: bytes) -> Job | None:
         """The job that an object would get, not yet stored. Our own output gets none."""
-        header = read_dicom(content, header_only=True)
+        image = read_dicom(content)
         with quiet():
-            if self._made_here(header):
+            if self._made_here(image):
                 return None
-            job = _job_for(header)
+            job = _job_for(image)
             job.destinations = list(self.destinations)
-            reason = why_ignored(header, bone_age_studies_only=self.bone_age_studies_only)
-            fault = why_unfileable(header)
+            reason = why_ignored(image, bone_age_studies_only=self.bone_age_studies_only)
+            fault = why_unfileable(image)
         if reason and job.sop_instance_uid:
             return _closed(job, JobStatus.IGNORED, reason)
         if fault:
@@ -74,6 +72,10 @@ class Intake:
                 raise NoRoomError("the data directory's disk is nearly full")
             job.image_file = self.store.keep("images", content)
 
+    def drop_image(self, job: Job) -> None:
+        if job.image_file:
+            self.store.path(job.image_file).unlink()
+
     def _made_here(self, header: Dataset) -> bool:
         """A PACS may rewrite the equipment's name or the UID, but seldom both."""
         uid = _storable(header, "SOPInstanceUID")
@@ -81,49 +83,37 @@ class Intake:
             recorded = session.scalar(select(Output.id).where(Output.sop_instance_uid == uid))
         return is_ours(header) or recorded is not None
 
-    def _is_news(self, session: Session, job: Job) -> bool:
-        """False for a repeat. A correction retires what was made from the earlier details."""
-        earlier = session.scalars(
-            select(Job)
-            .where(Job.sop_instance_uid == job.sop_instance_uid, Job.standing == Standing.CURRENT)
-            .with_for_update()
-        ).all()
-        if any(_repeats(job, old) for old in earlier):
-            return False
-        for old in earlier:
-            if old.patient != job.patient:
-                if not self._are_different_images(old, job):
-                    _retire(session, old, Standing.MISFILED)
-            elif not old.same_details(job):
-                _retire(session, old, Standing.CORRECTED)
-        return True
 
-    def _are_different_images(self, old: Job, new: Job) -> bool:
-        """Faulty equipment reuses UIDs. Recompressed pixels cannot be compared undecoded."""
-        if not (old.image_file and new.image_file):
-            return old.study_uid != new.study_uid
-        try:
-            first, second = (self._read(file) for file in (old.image_file, new.image_file))
-        except (InputError, OSError):
-            return old.study_uid != new.study_uid
-        comparable = first.file_meta.TransferSyntaxUID == second.file_meta.TransferSyntaxUID
-        keywords = ("Rows", "Columns", "PixelData") if comparable else ("Rows", "Columns")
-        return any(value(first, keyword) != value(second, keyword) for keyword in keywords)
-
-    def _read(self, file: str) -> Dataset:
-        return read_dicom(self.store.path(file).read_bytes())
+def earlier_jobs(session: Session, job: Job) -> list[Job]:
+    """The standing jobs for the same image, locked."""
+    same_uid = select(Job).where(Job.sop_instance_uid == job.sop_instance_uid)
+    standing = session.scalars(same_uid.where(Job.standing == Standing.CURRENT).with_for_update())
+    return [old for old in standing if same_image(old, job)]
 
 
-def _job_for(header: Dataset) -> Job:
-    subject = subject_of(header)
+def add_job(session: Session, job: Job, earlier: list[Job]) -> None:
+    """Withdraw whatever the new job puts right."""
+    for old in earlier:
+        if not same_patient(old, job):
+            _withdraw(session, old, Standing.MISFILED)
+        elif not same_details(old, job) or _mends_pixels(job, old):
+            _withdraw(session, old, Standing.CORRECTED)
+        elif old.status == JobStatus.FAILED and set(old.destinations) <= set(job.destinations):
+            _closed(old, JobStatus.CANCELLED, "a later job took its place")
+    session.add(job)
+
+
+def _job_for(image: Dataset) -> Job:
+    subject = subject_of(image)
     return Job(
         status=JobStatus.WAITING,
-        sop_instance_uid=_storable(header, "SOPInstanceUID"),
-        study_uid=_storable(header, "StudyInstanceUID"),
-        accession=_storable(header, "AccessionNumber"),
-        patient_id=_storable(header, "PatientID"),
-        issuer=_storable(header, "IssuerOfPatientID"),
-        patient_name=_storable(header, "PatientName"),
+        sop_instance_uid=_storable(image, "SOPInstanceUID"),
+        pixel_print=pixel_print(image),
+        study_uid=_storable(image, "StudyInstanceUID"),
+        accession=_storable(image, "AccessionNumber"),
+        patient_id=_storable(image, "PatientID"),
+        issuer=_storable(image, "IssuerOfPatientID"),
+        patient_name=_storable(image, "PatientName"),
         sex=subject.sex,
         birth_date=subject.birth_date,
         study_date=subject.study_date,
@@ -141,12 +131,22 @@ def _closed(job: Job, status: JobStatus, reason: str) -> Job:
 
 
 def _repeats(job: Job, old: Job) -> bool:
-    """A batch job does not count, since its result may never have been sent."""
+    """Whether the old job has done, or will do, all that the new one would."""
+    fruitless = old.status in (JobStatus.ERROR, JobStatus.FAILED, JobStatus.CANCELLED)
     now_wanted = old.status == JobStatus.IGNORED and job.status != JobStatus.IGNORED
-    return old.same_details(job) and not (old.batch or now_wanted or old.status in _FRUITLESS)
+    not_sent = old.batch and not (
+        old.destinations and set(job.destinations) <= set(old.destinations)
+    )
+    return same_details(old, job) and not (
+        fruitless or now_wanted or not_sent or _mends_pixels(job, old)
+    )
 
 
-def _retire(session: Session, job: Job, standing: Standing) -> None:
+def _mends_pixels(job: Job, old: Job) -> bool:
+    return old.decoded is False and old.pixel_print != job.pixel_print
+
+
+def _withdraw(session: Session, job: Job, standing: Standing) -> None:
     job.standing = standing
     if job.status in (*UNFINISHED, JobStatus.FAILED):
         _closed(job, JobStatus.CANCELLED, "the image came back with corrected details")
@@ -156,5 +156,4 @@ def _retire(session: Session, job: Job, standing: Standing) -> None:
         .where(Delivery.state != DeliveryState.SENT)
         .values(state=DeliveryState.CANCELLED)
     )
-    if standing == Standing.MISFILED:
-        log.warning("job %d was filed under another patient: see `boneage jobs misfiled`", job.id)
+    log.warning("job %d is %s: see `boneage jobs withdrawn`", job.id, standing)

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 _MOST_ATTEMPTS = 3
 # A lease outlasts the time limit, by which its worker has been killed.
 _GRACE_SECONDS = 5
+# So that a moment's trouble with a disk or a server does not use up every attempt.
+_PAUSE = timedelta(seconds=5)
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def claim_next(store: Store, job_seconds: float, *, batch_only: bool = False) ->
         if (job := session.scalar(waiting.with_for_update(skip_locked=True))) is None:
             return None
         job.status, job.attempts, job.lease = JobStatus.RUNNING, job.attempts + 1, uuid.uuid4().hex
-        job.lease_ends_at = now() + timedelta(seconds=job_seconds + _GRACE_SECONDS)
+        job.free_at = now() + timedelta(seconds=job_seconds + _GRACE_SECONDS)
         return Claim(job.id, job.lease)
 
 
@@ -46,11 +48,12 @@ def release(store: Store, claim: Claim, cause: str) -> None:
     with store.writing() as session:
         if job := held(session, claim):
             _give_up_attempt(job, cause)
+            job.free_at = now() + job.attempts * _PAUSE
 
 
 def sweep(store: Store) -> None:
     """Take back the jobs of workers that died."""
-    expired = select(Job).where(Job.status == JobStatus.RUNNING, Job.lease_ends_at < now())
+    expired = select(Job).where(Job.status == JobStatus.RUNNING, Job.free_at < now())
     with store.writing() as session:
         for job in session.scalars(expired.with_for_update(skip_locked=True)):
             _give_up_attempt(job, "the worker died or ran out of time")
@@ -63,7 +66,7 @@ def count_waiting(store: Store, most: int) -> int:
 
 
 def _waiting(batch_only: bool) -> ColumnElement[bool]:
-    waiting = Job.status == JobStatus.WAITING
+    waiting = (Job.status == JobStatus.WAITING) & (Job.free_at.is_(None) | (Job.free_at < now()))
     return waiting & Job.batch.is_(True) if batch_only else waiting
 
 

@@ -1,6 +1,7 @@
 """What an administrator asks of the store: list, retry, resend, and how things stand."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Select, func, select
@@ -9,9 +10,11 @@ from sqlalchemy.orm import Session, selectinload
 from boneage.clinical.errors import InputError
 from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
-from boneage.worker.tables import Delivery, Job, Output, now
+from boneage.worker.tables import Delivery, Fact, Job, Output, now
 
 Record = dict[str, Any]
+
+_UNSENT = (DeliveryState.PENDING, DeliveryState.REFUSED)
 
 
 def list_jobs(store: Store, status: JobStatus | None, limit: int) -> list[Record]:
@@ -35,20 +38,21 @@ def numbered(session: Session, numbers: Sequence[int]) -> Sequence[Job]:
     return jobs
 
 
-def misfiled(store: Store) -> list[Record]:
-    """Objects that a destination holds, or may hold, under the wrong patient."""
+def withdrawn(store: Store) -> list[Record]:
+    """Objects that a destination holds, or may hold, from details since corrected."""
     query = select(Delivery).join(Output).join(Job).order_by(Delivery.id)
     tried = (Delivery.attempts > 0) | Delivery.sent_at.is_not(None)
     with store.reading() as session:
         return [
             {
                 "job": each.output.job_id,
+                "standing": each.output.job.standing,
                 "destination": each.destination,
                 "delivered": "yes" if each.sent_at else "possibly",
                 "study_uid": each.output.job.study_uid,
                 "sop_instance_uid": each.output.sop_instance_uid,
             }
-            for each in session.scalars(query.where(Job.standing == Standing.MISFILED, tried))
+            for each in session.scalars(query.where(Job.standing != Standing.CURRENT, tried))
         ]
 
 
@@ -62,17 +66,26 @@ def retry(store: Store, numbers: Sequence[int]) -> tuple[int, int]:
             refused = refused.where(Output.job_id.in_(numbers))
         jobs = session.scalars(failed.with_for_update()).all()
         for job in jobs:
-            job.status, job.attempts, job.finished_at = JobStatus.WAITING, 0, None
+            job.status, job.attempts = JobStatus.WAITING, 0
+            job.finished_at = job.free_at = None
         deliveries = session.scalars(refused.with_for_update()).all()
         for delivery in deliveries:
             _queue(delivery)
         return len(jobs), len(deliveries)
 
 
-def resend(store: Store, numbers: Sequence[int], destinations: Sequence[str]) -> int:
-    """Queue the stored objects for these destinations, in place of any that they still wait for."""
-    count = 0
+def resend(store: Store, numbers: Sequence[int], named: Sequence[str]) -> tuple[int, int]:
+    """Queue stored objects for the named destinations of the node, or else for all of them.
+
+    What still waits for a destination that the node has dropped is cancelled. Gives both counts.
+    """
+    queued = cancelled = 0
     with store.writing() as session:
+        served = _served(session)
+        if not served or not set(named) <= set(served):
+            raise InputError(
+                f"the node was last started to send to: {', '.join(served) or 'nobody'}"
+            )
         for job in numbered(session, numbers):
             session.refresh(job, with_for_update=True)
             if job.standing != Standing.CURRENT or not job.outputs:
@@ -81,15 +94,27 @@ def resend(store: Store, numbers: Sequence[int], destinations: Sequence[str]) ->
             for output in job.outputs:
                 rows = {each.destination: each for each in output.deliveries}
                 for each in rows.values():
-                    if each.state != DeliveryState.SENT:
-                        each.state = DeliveryState.CANCELLED
-                for destination in destinations:
+                    if each.state in _UNSENT and each.destination not in served:
+                        each.state, cancelled = DeliveryState.CANCELLED, cancelled + 1
+                for destination in dict.fromkeys(named or served):
                     if destination not in rows:
                         rows[destination] = Delivery(destination=destination, batch=job.batch)
                         output.deliveries.append(rows[destination])
                     _queue(rows[destination])
-                    count += 1
-    return count
+                    queued += 1
+    return queued, cancelled
+
+
+def announce_destinations(store: Store, destinations: Sequence[str]) -> None:
+    with store.writing(lock="destinations") as session:
+        session.merge(Fact(name="destinations", value=list(destinations)))
+
+
+def stranded(store: Store) -> list[int]:
+    """Jobs with objects that wait for a destination which the node no longer has."""
+    with store.reading() as session:
+        lost = Delivery.state.in_(_UNSENT) & Delivery.destination.not_in(_served(session))
+        return list(session.scalars(select(Output.job_id).join(Delivery).where(lost).distinct()))
 
 
 def overview(store: Store) -> Record:
@@ -97,25 +122,31 @@ def overview(store: Store) -> Record:
     open_jobs = select(Job.status, func.count()).group_by(Job.status)
     open_jobs = open_jobs.where(Job.status.in_([*UNFINISHED, JobStatus.FAILED]))
     unsent = select(Delivery.state, func.count()).group_by(Delivery.state)
-    unsent = unsent.where(Delivery.state.in_([DeliveryState.PENDING, DeliveryState.REFUSED]))
+    unsent = unsent.where(Delivery.state.in_(_UNSENT))
     live = select(func.min(Job.received_at)).where(Job.status.in_(UNFINISHED), Job.batch.is_(False))
+    outgoing = select(func.min(Delivery.queued_at))
+    outgoing = outgoing.where(Delivery.state == DeliveryState.PENDING, Delivery.batch.is_(False))
     with store.reading() as session:
         counts = dict([*session.execute(open_jobs), *session.execute(unsent)])
-        oldest = session.scalar(live)
+        oldest_job, oldest_delivery = session.scalar(live), session.scalar(outgoing)
     return {
         "jobs_waiting": counts.get(JobStatus.WAITING, 0),
         "jobs_running": counts.get(JobStatus.RUNNING, 0),
         "jobs_failed": counts.get(JobStatus.FAILED, 0),
         "deliveries_pending": counts.get(DeliveryState.PENDING, 0),
         "deliveries_refused": counts.get(DeliveryState.REFUSED, 0),
-        "oldest_live_job_seconds": round((now() - oldest).total_seconds(), 1) if oldest else 0.0,
+        "oldest_live_job_seconds": _seconds_since(oldest_job),
+        "oldest_live_delivery_seconds": _seconds_since(oldest_delivery),
     }
 
 
-def awaited_destinations(store: Store) -> list[str]:
-    pending = select(Delivery.destination).where(Delivery.state == DeliveryState.PENDING)
-    with store.reading() as session:
-        return list(session.scalars(pending.distinct()))
+def _served(session: Session) -> list[str]:
+    fact = session.get(Fact, "destinations")
+    return fact.value if fact else []
+
+
+def _seconds_since(time: datetime | None) -> float:
+    return round((now() - time).total_seconds(), 1) if time else 0.0
 
 
 def _jobs() -> Select[Job]:

@@ -14,7 +14,9 @@ def start_logging(level: str) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level="WARNING", force=True)
     logging.getLogger("boneage").setLevel(level)
     for library in ("pydicom", "pynetdicom", "highdicom", "openjpeg", "pylibjpeg", "jpeg_ls"):
-        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+        # Not by level, which pydicom resets when it is imported.
+        logging.getLogger(library).propagate = False
+        logging.getLogger(library).handlers = [logging.NullHandler()]
     warnings.simplefilter("ignore")
 
 

@@ -1,6 +1,7 @@
 """Deliver results to one destination. This is the only place that retries a delivery."""
 
 import logging
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -34,10 +35,12 @@ class Outbox:
         if not parcels:
             return _POLL_SECONDS
         rest = 0.0
-        for receipt, number in zip(self.sender.send(list(parcels.values())), parcels, strict=True):
-            self._record(number, receipt)
-            if receipt.verdict == "later":
-                rest = _REST_AFTER_FAILURE_SECONDS
+        with closing(self.sender.send(list(parcels.values()))) as receipts:
+            for receipt, number in zip(receipts, parcels, strict=True):
+                if receipt.verdict == "later":
+                    rest = _REST_AFTER_FAILURE_SECONDS
+                if not self._record(number, receipt):
+                    break
         return rest
 
     def _take(self) -> dict[int, Parcel]:
@@ -64,9 +67,11 @@ class Outbox:
                 for each in taken
             }
 
-    def _record(self, number: int, receipt: Receipt) -> None:
+    def _record(self, number: int, receipt: Receipt) -> bool:
+        """False if the job was withdrawn meanwhile, so that no more of it should go."""
         with self.store.writing() as session:
             delivery = session.get_one(Delivery, number, with_for_update=True)
+            wanted = delivery.state != DeliveryState.CANCELLED
             news, delivery.cause = receipt.cause != delivery.cause, receipt.cause
             if receipt.verdict == "sent":
                 # Even if it was cancelled on the way: the destination has it now.
@@ -81,3 +86,4 @@ class Outbox:
             log.info("%s: sent", what)
         elif news:
             log.warning("%s: %s (%s)", what, delivery.state, receipt.cause)
+        return wanted

@@ -28,8 +28,8 @@ class Outcome:
     greys: Greys | None = None
     prepared: Prepared | None = None
 
-    def overlay(self) -> Image:
-        return draw_overlay(self.result, self._figure())
+    def overlay(self, *, revised: bool = False) -> Image:
+        return draw_overlay(self.result, self._figure(), revised=revised)
 
     def reports(
         self,
@@ -49,7 +49,7 @@ class Outcome:
                 "sr": structured_report(
                     source, self.result, voi=voi, predecessor=predecessor, three_d=three_d
                 ),
-                "overlay": secondary_capture(source, overlay),
+                "overlay": secondary_capture(source, overlay, revised=predecessor is not None),
             }
 
     def _figure(self) -> Figure | None:

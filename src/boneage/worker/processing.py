@@ -17,7 +17,8 @@ from boneage.dicom_node.reading import read_dicom
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
 from boneage.worker.leases import Claim, held
-from boneage.worker.pipeline import assess_image
+from boneage.worker.pipeline import Outcome, assess_image
+from boneage.worker.sameness import same_image, same_patient
 from boneage.worker.states import DeliveryState, Standing
 from boneage.worker.store import Store, StoreAddress, open_store
 from boneage.worker.tables import Delivery, Job, Output, now
@@ -42,11 +43,12 @@ def process(claim: Claim, address: StoreAddress, choice: ModelChoice, *, three_d
     try:
         source = read_dicom(store.path(str(job.image_file)).read_bytes())
     except InputError as error:
-        _finish(store, claim, Assessment(None, "error", str(error)), [])
+        _finish(store, claim, Outcome(Assessment(None, "error", str(error))), [])
         return
     outcome = assess_image(source, load_model(choice))
-    reports = outcome.reports(source, outcome.overlay(), predecessor=predecessor, three_d=three_d)
-    _finish(store, claim, outcome.result, [_kept(store, *each) for each in reports.items()])
+    overlay = outcome.overlay(revised=predecessor is not None)
+    reports = outcome.reports(source, overlay, predecessor=predecessor, three_d=three_d)
+    _finish(store, claim, outcome, [_kept(store, *each) for each in reports.items()])
 
 
 def _predecessor(session: Session, job: Job) -> Reference | None:
@@ -58,7 +60,11 @@ def _predecessor(session: Session, job: Job) -> Reference | None:
         .where(Output.kind == "sr")
         .order_by(Output.id.desc())
     )
-    earlier = [report for report in reports if report.job.patient == job.patient]
+    earlier = [
+        report
+        for report in reports
+        if same_patient(report.job, job) and same_image(report.job, job)
+    ]
     shared = [
         report
         for report in earlier
@@ -82,11 +88,12 @@ def _kept(store: Store, kind: str, report: Dataset) -> Output:
     )
 
 
-def _finish(store: Store, claim: Claim, result: Assessment, outputs: list[Output]) -> None:
+def _finish(store: Store, claim: Claim, outcome: Outcome, outputs: list[Output]) -> None:
+    result = outcome.result
     with store.writing() as session:
         if job := held(session, claim):
             job.status, job.reason, job.finished_at = result.status, result.reason, now()
-            job.result = result.as_dict()
+            job.result, job.decoded = result.as_dict(), outcome.greys is not None
             for output in outputs:
                 output.deliveries = [
                     Delivery(destination=each, batch=job.batch) for each in job.destinations

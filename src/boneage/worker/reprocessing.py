@@ -10,8 +10,9 @@ from sqlalchemy.orm import defer
 from boneage.clinical.errors import InputError
 from boneage.dicom_node.reading import read_bytes
 from boneage.models.choice import ModelChoice
-from boneage.worker.intake import Intake
+from boneage.worker.intake import Intake, add_job, earlier_jobs
 from boneage.worker.ledger import numbered
+from boneage.worker.sameness import same_details
 from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Job, Output
@@ -19,6 +20,7 @@ from boneage.worker.tables import Delivery, Job, Output
 _INHERITED = (
     "image_file",
     "sop_instance_uid",
+    "pixel_print",
     "study_uid",
     "accession",
     "study_date",
@@ -43,7 +45,10 @@ def choose_stored(store: Store, numbers: Sequence[int], status: JobStatus | None
         query = select(Job).where(Job.standing == Standing.CURRENT, Job.image_file.is_not(None))
         query = query.where(Job.id.in_(numbers)) if numbers else query
         jobs = session.scalars(query.options(defer(Job.result)).order_by(Job.id)).yield_per(1000)
-        latest = {(job.sop_instance_uid, job.patient): (job.id, job.status) for job in jobs}
+        latest = {
+            (job.sop_instance_uid, job.study_uid, job.patient_id): (job.id, job.status)
+            for job in jobs
+        }
     return [number for number, found in latest.values() if status in (None, found)]
 
 
@@ -72,18 +77,24 @@ class Batch:
         if self.dry_run:
             return None
         self.intake.keep_image(job, content)
-        return self._add(job)
+        try:
+            return self._add(job)
+        except InputError:
+            self.intake.drop_image(job)
+            raise
 
     def _add(self, job: Job) -> int:
         job.batch, job.method = True, self.model.method
         job.model_folder = str(self.model.folder.resolve()) if self.model.folder else None
         with self.intake.store.writing(lock=job.sop_instance_uid) as session:
-            # An archive may hold an image as it was before the PACS corrected it.
-            live = select(Job).where(Job.sop_instance_uid == job.sop_instance_uid, ~Job.batch)
-            alike = [old for old in session.scalars(live) if old.same_details(job)]
-            if alike and all(old.standing != Standing.CURRENT for old in alike):
-                raise InputError("the PACS has since sent this image with corrected details")
-            session.add(job)
+            earlier = earlier_jobs(session, job)
+            # An archive may hold an image as it was before a correction, so the PACS's word stands.
+            for old in earlier:
+                if not (old.batch or same_details(old, job)):
+                    raise InputError(
+                        f"the PACS sent this image with other details, as job {old.id}"
+                    )
+            add_job(session, job, earlier)
         return job.id
 
 

@@ -16,8 +16,10 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from boneage.clinical.errors import InputError
+from boneage.worker.tables import Fact
 
 _SQLITE_FILE = "boneage.sqlite"
+_MARKER_FILE = "store-id"
 
 
 @dataclass(frozen=True)
@@ -53,12 +55,33 @@ class Store:
             with self.writing(lock="migrations") as session:
                 config.attributes["connection"] = session.connection()
                 command.upgrade(config, "head")
+                self._check_pairing(session)
         except OSError as error:
             raise InputError(f"cannot use the data directory {folder}: {error.strerror}") from error
         except DBAPIError as error:
             raise InputError(f"cannot use the database {self.engine.url}: {error.orig}") from error
         except CommandError as error:
             raise InputError(f"the database was written by a newer boneage: {error}") from error
+
+    def _check_pairing(self, session: Session) -> None:
+        """A worker on the wrong folder, or an unmounted one, would fail every job it claimed."""
+        marker = self.path(_MARKER_FILE)
+        if (known := session.get(Fact, "store")) is None:
+            if self.path("images").exists():
+                raise InputError(
+                    f"{marker.parent} is the data directory of another database; "
+                    "is BONEAGE_DATABASE_URL the same as the node's?"
+                )
+            session.add(known := Fact(name="store", value=uuid.uuid4().hex))
+            with marker.open("w") as stream:
+                stream.write(known.value)
+                stream.flush()
+                os.fsync(stream.fileno())
+        elif not marker.exists() or marker.read_text() != known.value:
+            raise InputError(
+                f"{marker.parent} is not this database's data directory; "
+                "is it mounted, and is --data-dir the same as the node's?"
+            )
 
     @contextmanager
     def writing(self, lock: str | None = None) -> Iterator[Session]:

@@ -24,6 +24,15 @@ class Base(DeclarativeBase):
     type_annotation_map = {str: Text}  # noqa: RUF012
 
 
+class Fact(Base):
+    """What every program on this store must agree on."""
+
+    __tablename__ = "facts"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[Any] = mapped_column(JSON)
+
+
 class Job(Base):
     """One assessment of one image."""
 
@@ -39,13 +48,15 @@ class Job(Base):
     received_at: Mapped[datetime] = mapped_column(default=now)
     finished_at: Mapped[datetime | None]
     attempts: Mapped[int] = mapped_column(default=0)
-    # Whoever holds this token, and only until the lease ends, may finish the job.
+    # Only the holder of this token may finish the job, and nobody may claim it before it is free.
     lease: Mapped[str | None]
-    lease_ends_at: Mapped[datetime | None]
+    free_at: Mapped[datetime | None]
 
     # Relative to the data directory. Jobs that reprocess an image share its file.
     image_file: Mapped[str | None]
     sop_instance_uid: Mapped[str] = mapped_column(default="", index=True)
+    pixel_print: Mapped[str] = mapped_column(default="")
+    decoded: Mapped[bool | None]
     study_uid: Mapped[str] = mapped_column(default="")
     accession: Mapped[str] = mapped_column(default="")
     study_date: Mapped[date | None]
@@ -62,16 +73,6 @@ class Job(Base):
     result: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
 
     outputs: Mapped[list["Output"]] = relationship(back_populates="job", order_by="Output.id")
-
-    @property
-    def patient(self) -> tuple[str, str, str]:
-        """The name tells patients apart only where there is no ID."""
-        return self.patient_id, self.issuer, "" if self.patient_id else self.patient_name
-
-    def same_details(self, other: "Job") -> bool:
-        """Whether the header would give the same result, in the same place."""
-        names = ("patient", "sex", "birth_date", "study_date", "study_uid")
-        return all(getattr(self, name) == getattr(other, name) for name in names)
 
 
 class Output(Base):

@@ -9,6 +9,11 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "facts",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("value", sa.JSON, nullable=False),
+    )
+    op.create_table(
         "jobs",
         sa.Column("id", sa.Integer, primary_key=True),
         sa.Column("status", sa.Text, nullable=False),
@@ -20,9 +25,11 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.DateTime),
         sa.Column("attempts", sa.Integer, nullable=False),
         sa.Column("lease", sa.Text),
-        sa.Column("lease_ends_at", sa.DateTime),
+        sa.Column("free_at", sa.DateTime),
         sa.Column("image_file", sa.Text),
         sa.Column("sop_instance_uid", sa.Text, nullable=False, index=True),
+        sa.Column("pixel_print", sa.Text, nullable=False),
+        sa.Column("decoded", sa.Boolean),
         sa.Column("study_uid", sa.Text, nullable=False),
         sa.Column("accession", sa.Text, nullable=False),
         sa.Column("study_date", sa.Date),
