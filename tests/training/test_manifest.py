@@ -31,6 +31,7 @@ def read(tmp_path):
         "Hands, spring\n,,,\n" + CLEAN.replace("\n2", "\n\n,,,\n2"),
         'Sex,Bone age (months),IMAGE,note\nmale,120,img/1.png,"two\nlines"\nf,"94,5",img/2.png,\n',
         "id,boneage,male\n1,120,True\n2,94.5,False\n",
+        "id,boneage,male\n1.0,1.2E+02,1\n2.0,94.5,0\n",
         "Image ID,male,Bone Age (months)\n1,TRUE,120\n2,FALSE,94.5\n",
         "Case ID,Sex,Ground truth bone age (months)\n1,M,120\n2,F,94.5\n",
     ],

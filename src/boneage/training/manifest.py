@@ -98,13 +98,15 @@ def _column(heading: str) -> str:
 
 
 def _case(row: dict[str, str], folder: Path, by_id: Callable[[], dict[str, list[Path]]]) -> Case:
+    # A data frame with a gap in its ids saves them all as 1377.0.
+    name = re.sub(r"^(\d+)[.,]0$", r"\1", row.get("id", ""))
     if row.get("image"):
         image = folder / row["image"].replace("\\", "/")
         if not image.is_file():
             raise InputError(f"there is no file {image}")
     else:
-        image = _only(by_id().get(row.get("id", ""), []), row.get("id", ""), folder)
-    return Case(row.get("id") or image.stem, image, _sex(row), _months(row.get("months", "")))
+        image = _only(by_id().get(name, []), name, folder)
+    return Case(name or image.stem, image, _sex(row), _months(row.get("months", "")))
 
 
 def _sex(row: dict[str, str]) -> Sex:
@@ -117,7 +119,7 @@ def _sex(row: dict[str, str]) -> Sex:
 
 def _months(cell: str) -> float:
     """No age reaches a thousand months, so a comma can only be a decimal one."""
-    if not re.fullmatch(r"\d+([.,]\d*)?", cell) or float(cell.replace(",", ".")) > _OLDEST_MONTHS:
+    if not re.fullmatch(r"\d+([.,]\d*)?([eE][+-]?\d+)?", cell) or float(cell.replace(",", ".")) > _OLDEST_MONTHS:
         raise InputError(f"bone age must be 0 to {_OLDEST_MONTHS} months, not {cell!r}")
     return float(cell.replace(",", "."))
 
