@@ -51,7 +51,7 @@ def pacs():
 
 @pytest.fixture(scope="session")
 def postgresql():
-    with servers.postgresql() as url:
+    with servers.postgresql() as (url, up), up():
         yield url
 
 

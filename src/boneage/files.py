@@ -14,7 +14,7 @@ from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
 from boneage.models.choice import ModelChoice, cores
 from boneage.worker.child import Child, CrashError
-from boneage.worker.logs import start_logging
+from boneage.worker.logs import Logging
 
 _SECONDS_PER_FILE = 300
 _MOST_PROCESSES = 8
@@ -97,7 +97,7 @@ class FileWork:
     def _warm_up(self) -> None:
         from boneage.models.model import load_model
 
-        start_logging("WARNING")
+        Logging().start()
         load_model(self.model)
 
     def _assess(self, file: Found) -> Assessment:

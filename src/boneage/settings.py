@@ -19,10 +19,12 @@ from pydantic_settings import (
 )
 
 from boneage.clinical.errors import InputError, explain
-from boneage.dicom_node.address import Destination, ae_title
+from boneage.dicom_node.rules import Address, Rule, Title
 from boneage.models.choice import ModelChoice, cores
+from boneage.worker.logs import Logging
 
 _PREFIX = "BONEAGE_"
+_PATHS = ("data_dir", "model", "tls_certificate", "tls_key", "tls_authorities")
 _CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
 
 
@@ -54,9 +56,7 @@ def _character_set(terms: str) -> str:
     return terms
 
 
-Title = Annotated[str, AfterValidator(ae_title)]
-Address = Annotated[str, AfterValidator(lambda text: str(Destination.parse(text)))]
-Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Positive = Annotated[int, Field(gt=0)]
 Duration = Annotated[float, Field(gt=0, le=86_400)]
@@ -73,23 +73,33 @@ class Settings(BaseSettings):
     allowed_callers: Annotated[tuple[Title, ...], NoDecode, BeforeValidator(_listed)] = ()
     destinations: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_listed)] = ()
     character_sets: dict[Title, Annotated[str, AfterValidator(_character_set)]] = {}
+    storage_commitment: Annotated[tuple[Title, ...], NoDecode, BeforeValidator(_listed)] = ()
+    authorizations: dict[Address, SecretStr] = {}
+    rules: tuple[Rule, ...] = ()
     bone_age_studies_only: bool = False
     sr_class: Literal["comprehensive", "comprehensive-3d"] = "comprehensive"
 
-    data_dir: Folder = Field(default_factory=lambda: user_data_path("boneage"))
+    tls: bool = False
+    tls_certificate: Place | None = None
+    tls_key: Place | None = None
+    tls_authorities: Place | None = None
+
+    data_dir: Place = Field(default_factory=lambda: user_data_path("boneage"))
     database_url: (
         Annotated[SecretStr, _url("postgresql", "postgresql+psycopg", "postgres")] | None
     ) = None
     broker_url: Annotated[SecretStr, _url("redis", "rediss", "redis+socket")] | None = None
 
     method: str | None = None
-    model: Folder | None = None
+    model: Place | None = None
     device: str = "cpu"
     workers: Positive = 1
+    gpu_batch: Annotated[int, Field(ge=1, le=64)] = 8
 
     http_host: str = "127.0.0.1"
     http_port: Port | None = None
     log_level: Literal["INFO", "WARNING", "ERROR"] = "INFO"
+    log_format: Literal["text", "json"] = "text"
 
     max_associations: Positive = 64
     max_object_mib: Positive = 256
@@ -98,10 +108,20 @@ class Settings(BaseSettings):
     network_timeout_seconds: Duration = 60
     job_seconds: Duration = 50
     delivery_days: Annotated[float, Field(gt=0, le=3650)] = 14
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
 
     def model_choice(self, processes: int = 1) -> ModelChoice:
         """For one of so many processes that share the cores."""
         return ModelChoice(self.method, self.model, self.device, max(1, cores() // processes))
+
+    @property
+    def all_destinations(self) -> list[str]:
+        of_rules = (each for rule in self.rules for each in rule.destinations or ())
+        return list(dict.fromkeys([*self.destinations, *of_rules]))
+
+    @property
+    def logging(self) -> Logging:
+        return Logging(self.log_level, self.log_format == "json")
 
     @property
     def three_d_sr(self) -> bool:
@@ -139,9 +159,11 @@ def _read(config: Path | None) -> dict[str, Any]:
         raise InputError(f"the settings file {config} cannot be read: {error}") from error
     _refuse_unknown(set(values), str(config), as_variables=False)
     # So that the same file means the same folders, wherever a command is run from.
-    for name in ("data_dir", "model"):
-        if isinstance(values.get(name), str):
-            values[name] = config.parent / Path(values[name]).expanduser()
+    rules = values.get("rules")
+    for table in (values, *(rules if isinstance(rules, list) else ())):
+        for name in _PATHS:
+            if isinstance(table, dict) and isinstance(table.get(name), str):
+                table[name] = config.absolute().parent / Path(table[name]).expanduser()
     return values
 
 

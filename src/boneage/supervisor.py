@@ -3,26 +3,33 @@
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from functools import partial
 
+from boneage import peers
 from boneage.clinical.errors import InputError
-from boneage.dicom_node.address import Destination
-from boneage.dicom_node.receiver import Listening, Receiver
+from boneage.dicom_node.peer import Peer
+from boneage.dicom_node.receiver import Receiver
 from boneage.dicom_node.sender import Sender
 from boneage.models.bundle import Bundle
+from boneage.models.choice import ModelChoice
 from boneage.settings import Settings
-from boneage.worker import leases, ledger
+from boneage.worker import confirmation, leases, ledger
 from boneage.worker.child import Child
 from boneage.worker.duty import Duty
 from boneage.worker.embedded import EmbeddedWorker
 from boneage.worker.intake import Intake
 from boneage.worker.outbox import Outbox
+from boneage.worker.retention import Retention
 from boneage.worker.store import Store, StoreAddress, open_store
 from boneage.worker.work import Work
 
 log = logging.getLogger(__name__)
+
+Steps = dict[str, Callable[[], float]]
+
+_LONGEST_DELIVERY_LEASE_SECONDS = 45
 
 
 def store_address(settings: Settings) -> StoreAddress:
@@ -40,15 +47,25 @@ def ready_store(settings: Settings, *, create: bool = True) -> Store:
 
 
 def work_of(settings: Settings) -> Work:
+    if settings.device != "cpu" and settings.workers > 1:
+        raise InputError("a GPU takes one process; run a worker for each, with --device cuda:N")
     model = settings.model_choice(settings.workers)
-    Bundle.chosen(model).verify()
-    address = store_address(settings)
-    return Work(address, model, settings.three_d_sr, settings.job_seconds, settings.log_level)
+    of_rules = (ModelChoice(r.method, r.model) for r in settings.rules if r.method or r.model)
+    for each in {model, *of_rules}:
+        Bundle.chosen(each).verify()
+    return Work(
+        store=store_address(settings),
+        model=model,
+        three_d_sr=settings.three_d_sr,
+        job_seconds=settings.job_seconds,
+        at_once=1 if settings.device == "cpu" else settings.gpu_batch,
+        logging=settings.logging,
+    )
 
 
 def intake_of(settings: Settings, store: Store) -> Intake:
-    floor = settings.min_free_mib * 2**20
-    return Intake(store, _destinations(settings), settings.bone_age_studies_only, floor)
+    floor, narrow = settings.min_free_mib * 2**20, settings.bone_age_studies_only
+    return Intake(store, settings.destinations, narrow, floor, settings.rules)
 
 
 @contextmanager
@@ -65,17 +82,17 @@ def working(settings: Settings, *, batch_only: bool = False) -> Iterator[Callabl
         return 1.0
 
     with ExitStack() as stack:
-        steps = {
-            f"delivery to {each}": _outbox(settings, store, each, batch_only=batch_only).step
-            for each in _destinations(settings)
-        }
-        outboxes = stack.enter_context(_on_duty({"sweeper": sweep, **steps}))
+        stack.enter_context(_on_duty({"sweeper": sweep}))
+        outboxes = stack.enter_context(
+            _on_duty(_deliveries(settings, store, batch_only=batch_only))
+        )
+        steps: Steps
         if settings.broker_url:
             from boneage.worker.broker import Waker
 
             steps = {"broker": Waker(settings.broker_url.get_secret_value(), work).step}
         else:
-            done = partial(_wake, outboxes[1:])
+            done = partial(_wake, outboxes)
             workers = [
                 EmbeddedWorker(work, done, batch_only=batch_only) for _ in range(settings.workers)
             ]
@@ -90,30 +107,25 @@ def working(settings: Settings, *, batch_only: bool = False) -> Iterator[Callabl
 @contextmanager
 def serving(settings: Settings) -> Iterator[Receiver]:
     """The whole node."""
-    if not (settings.on_loopback or settings.allowed_callers):
-        raise InputError(
-            f"to listen on {settings.host}, name the callers' AE titles with --allow "
-            "or the setting allowed_callers"
-        )
-    titles = {Destination.parse(each).title for each in settings.destinations}
-    if unknown := set(settings.character_sets) - titles:
-        raise InputError(f"character_sets names {min(unknown)}, which is no destination's AE title")
+    listening = peers.listening(settings)
+    peers.check_titles(settings)
     store = ready_store(settings)
     intake = intake_of(settings, store)
     with ExitStack() as stack:
         announce = stack.enter_context(working(settings))
 
-        def keep(content: bytes, caller: str) -> None:
-            intake.receive(content, caller)
+        def keep(content: bytes, caller: str, called: str) -> None:
+            intake.receive(content, caller, called)
             announce()
 
-        receiver = Receiver(_listening(settings), keep)
-        stack.callback(receiver.close)
+        receiver = Receiver(listening, keep, partial(confirmation.record, store))
+        stack.enter_context(closing(receiver))
+        stack.enter_context(_on_duty(_upkeep(settings, store)))
         _announce_destinations(settings, store)
         if settings.http_port is not None:
-            from boneage.health import serving_health
+            from boneage.monitoring import serving_http
 
-            stack.enter_context(serving_health(settings, store, receiver))
+            stack.enter_context(serving_http(settings, store, receiver))
         log.info("listening as %s on %s:%d", settings.ae_title, settings.host, receiver.port)
         yield receiver
 
@@ -124,14 +136,13 @@ def run_celery_worker(settings: Settings, broker_url: str) -> int:
     work = work_of(settings)
     ready_store(settings)
     # Celery would restart for ever a child whose model or GPU is missing.
-    trial = Child(work.warm_up)
-    trial.start()
-    trial.close()
+    with closing(Child(work.warm_up)) as trial:
+        trial.start()
     return run_worker(broker_url, work, settings.workers)
 
 
 @contextmanager
-def _on_duty(steps: dict[str, Callable[[], float]]) -> Iterator[list[Duty]]:
+def _on_duty(steps: Steps) -> Iterator[list[Duty]]:
     duties = [Duty(name, step) for name, step in steps.items()]
     try:
         yield duties
@@ -147,33 +158,39 @@ def _wake(duties: list[Duty]) -> None:
         duty.wake()
 
 
-def _destinations(settings: Settings) -> list[str]:
-    return list(dict.fromkeys(settings.destinations))
-
-
-def _outbox(settings: Settings, store: Store, address: str, *, batch_only: bool) -> Outbox:
-    to = Destination.parse(address)
-    timeout, character_set = settings.network_timeout_seconds, settings.character_sets.get(to.title)
-    sender = Sender(settings.ae_title, to, timeout, character_set)
-    return Outbox(store, sender, timedelta(days=settings.delivery_days), batch_only)
-
-
-def _listening(settings: Settings) -> Listening:
-    return Listening(
-        host=settings.host,
-        port=settings.port,
-        ae_title=settings.ae_title,
-        allowed_callers=settings.allowed_callers,
-        max_associations=settings.max_associations,
-        max_object_bytes=settings.max_object_mib * 2**20,
-        max_pdu_bytes=settings.max_pdu_kib * 2**10,
-        timeout_seconds=settings.network_timeout_seconds,
+def _deliveries(settings: Settings, store: Store, *, batch_only: bool) -> Steps:
+    """An outbox for each destination, so that one in trouble holds up no other."""
+    patience = timedelta(days=settings.delivery_days)
+    lease = timedelta(
+        seconds=min(2 * settings.network_timeout_seconds, _LONGEST_DELIVERY_LEASE_SECONDS)
     )
+    steps: Steps = {}
+    for address in settings.all_destinations:
+        peer = peers.peer_at(settings, address)
+        if isinstance(peer, Peer):
+            send = Sender(peer, settings.character_sets.get(peer.address.title)).send
+            commits = peer.address.title in settings.storage_commitment
+        else:
+            send, commits = peer.send, False
+        outbox = Outbox(store, address, send, patience, lease, commits, batch_only)
+        steps[f"delivery to {address}"] = outbox.step
+    return steps
+
+
+def _upkeep(settings: Settings, store: Store) -> Steps:
+    steps: Steps = {}
+    if settings.retention_days:
+        steps["retention"] = Retention(store, timedelta(days=settings.retention_days)).step
+    for peer in (peers.peer_at(settings, address) for address in settings.all_destinations):
+        if isinstance(peer, Peer) and peer.address.title in settings.storage_commitment:
+            confirmer = confirmation.Confirmer(store, peer, timedelta(days=settings.delivery_days))
+            steps[f"storage commitment by {peer.address}"] = confirmer.step
+    return steps
 
 
 def _announce_destinations(settings: Settings, store: Store) -> None:
-    if not settings.destinations:
+    if not settings.all_destinations:
         log.warning("no --destination is set: results will be stored, and sent nowhere")
-    ledger.announce_destinations(store, _destinations(settings))
+    ledger.announce_destinations(store, settings.all_destinations)
     if count := len(ledger.stranded(store)):
         log.warning("%d job(s) wait for a former destination: run `jobs resend --stranded`", count)

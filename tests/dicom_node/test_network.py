@@ -1,21 +1,24 @@
+import re
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import BytesIO
 
 import pydicom
 import pytest
 from pydicom import uid
-from pynetdicom import AE, evt
+from pynetdicom import AE, AllStoragePresentationContexts, evt
 from support.images import hand, hand_pixels, saved
-from support.needs import program
+from support.needs import ROOT, program
 from support.servers import eventually, free_port
 
 from boneage.clinical.errors import InputError
 from boneage.dicom_node import protocol
 from boneage.dicom_node.address import Destination
+from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.receiver import Listening, NoRoomError, Receiver
 from boneage.dicom_node.sender import Parcel, Sender
 
@@ -34,7 +37,7 @@ def receiver(keep=None, **changes):
     try:
         yield started, kept
     finally:
-        started.close()
+        started._entity.shutdown()
 
 
 def call(node, syntaxes=uid.ExplicitVRLittleEndian, calling="PACS", called="BONEAGE"):
@@ -50,7 +53,7 @@ def test_dcmtk_can_echo_and_its_bytes_are_kept_as_they_came(tmp_path):
         subprocess.run([program("echoscu", "dcmtk"), *to], check=True)
         file = saved(image, tmp_path / "hand.dcm")
         subprocess.run([program("storescu", "dcmtk"), "-aet", "XRAY", *to, file], check=True)
-    ((content, caller),) = kept
+    ((content, caller, _),) = kept
     assert (caller, pydicom.dcmread(BytesIO(content)).PixelData) == ("XRAY", image.PixelData)
 
 
@@ -73,10 +76,63 @@ def test_each_offered_syntax_has_a_decoder():
 
 
 def test_only_allowed_callers_that_ask_for_us_are_accepted():
-    with receiver(allowed_callers=["PACS"]) as (node, _):
+    with receiver(allowed_callers=["PACS"], other_titles=["TRIAL"]) as (node, kept):
         assert call(node, calling="OTHER").is_rejected
         assert call(node, called="ARCHIVE").is_rejected
-        assert call(node).is_established
+        assert call(node, called="TRIAL").send_c_store(hand(hand_pixels(16))).Status == 0
+    assert kept[0][1:] == ("PACS", "TRIAL")
+
+
+@pytest.mark.parametrize("length", [2**31, 1000], ids=["huge", "stalled"])
+def test_a_pdu_that_is_huge_or_never_ends_does_not_hold_its_connection(length):
+    with (
+        receiver(timeout_seconds=1) as (node, _),
+        socket.create_connection(("127.0.0.1", node.port), 20) as link,
+    ):
+        link.sendall(b"\x01\0" + length.to_bytes(4, "big") + b"abc")
+        with suppress(ConnectionResetError):
+            assert link.recv(99)[:1] in (b"", b"\x07")
+        eventually(lambda: node.associations == 0)
+
+
+def test_closing_lets_an_open_association_finish():
+    with receiver() as (node, kept), ThreadPoolExecutor() as pool:
+        link = call(node)
+        pool.submit(node.close)
+        eventually(lambda: node._server.socket.fileno() < 0)
+        assert link.send_c_store(hand(hand_pixels(16))).Status == 0
+        link.release()
+    assert len(kept) == 1
+
+
+def test_the_conformance_statement_is_what_the_node_negotiates():
+    manual = (ROOT / "docs" / "dicom.md").read_text()
+    classes, syntaxes = (
+        re.findall(r"\| (1\.2\.840[\d.]+) \|(.*)", manual.split(title)[1].split("\n#")[0])
+        for title in ("### SOP classes", "### Transfer syntaxes")
+    )
+    scp = {sop_class: "All" in row for sop_class, row in classes if "SCP" in row}
+    order = [syntax for syntax, _ in syntaxes]
+    every_class = [each.abstract_syntax for each in AllStoragePresentationContexts]
+
+    def accepted(node, offers):
+        entity = AE("PACS")
+        for offer in offers:
+            entity.add_requested_context(*offer)
+        link = entity.associate("127.0.0.1", node.port, ae_title="BONEAGE")
+        link.release()
+        return [(each.abstract_syntax, *each.transfer_syntax) for each in link.accepted_contexts]
+
+    with receiver() as (node, _):
+        offers = [(each, uid.ImplicitVRLittleEndian) for each in {*every_class, *scp}]
+        assert {
+            each for part in (offers[:100], offers[100:]) for each, _ in accepted(node, part)
+        } == set(scp)
+        for sop_class, all_syntaxes in scp.items():
+            taken = accepted(node, [(sop_class, each) for each in uid.AllTransferSyntaxes])
+            assert {syntax for _, syntax in taken} == set(order if all_syntaxes else order[:2])
+        preferred = accepted(node, [(CR, order[start:][::-1]) for start in range(len(order))])
+    assert [syntax for _, syntax in preferred] == order
 
 
 def test_associations_are_limited_counted_and_freed_when_idle():
@@ -119,7 +175,7 @@ def scripted_pacs(answer, classes=(SR, SC), syntax=uid.ExplicitVRLittleEndian, c
     handlers = [(evt.EVT_C_STORE, answer), (evt.EVT_RELEASED, events.append)]
     server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
     try:
-        yield Sender("BONEAGE", Destination("PACS", *server.server_address), 1), events
+        yield Sender(Peer("BONEAGE", Destination("PACS", *server.server_address), 1)), events
     finally:
         entity.shutdown()
 
@@ -167,7 +223,7 @@ def test_no_answer_is_worth_another_try(tmp_path, answer):
 def test_a_dead_or_silent_pacs_does_not_hang_the_sender(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         for port in (free_port(), silent.getsockname()[1]):
-            sender = Sender("BONEAGE", Destination("PACS", "127.0.0.1", port), 0.5)
+            sender = Sender(Peer("BONEAGE", Destination("PACS", "127.0.0.1", port), 0.5))
             assert verdicts(sender, tmp_path) == ["later", "later"]
 
 

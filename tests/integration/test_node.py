@@ -8,6 +8,7 @@ from urllib.request import urlopen
 import numpy as np
 import pydicom
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 from pydicom import uid
 from support import servers
 from support.images import hand, hand_pixels, saved
@@ -103,16 +104,33 @@ def test_work_goes_on_after_redis_loses_everything(tmp_path, pacs, to, database_
     assert ages[0] == ages[1]
 
 
-def test_health_is_served_and_the_receiver_loads_no_model(tmp_path, pacs, to):
+def test_health_and_metrics_are_served_and_the_receiver_loads_no_model(tmp_path, pacs, to):
     port = free_port()
     with servers.node(
-        tmp_path, to.port, "--destination", pacs.address, "--http-port", port
+        tmp_path,
+        to.port,
+        "--destination",
+        pacs.address,
+        "--http-port",
+        port,
+        env={"BONEAGE_LOG_FORMAT": "json"},
     ) as process:
         pacs.send(hand(), to)
         bone_age(pacs)
         health = eventually(lambda: json.load(urlopen(f"http://127.0.0.1:{port}/health")))
+        with urlopen(f"http://127.0.0.1:{port}/metrics") as page:
+            families = text_string_to_metric_families(page.read().decode())
+        metrics = {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
         maps = Path(f"/proc/{process.pid}/maps")
         libraries = maps.read_text() if maps.exists() else ""
     assert (health["status"], health["jobs_waiting"]) == ("ok", 0)
-    assert "associations" in health
+    assert metrics["boneage_jobs_total", "assessed"] == 1
+    assert (
+        metrics["boneage_jobs_total", "rejected"]
+        == metrics[("boneage_oldest_live_job_seconds",)]
+        == 0
+    )
+    assert 0 < metrics["boneage_latency_seconds", "50"] < 60
+    lines = [json.loads(line) for line in (tmp_path / "node.log").read_text().splitlines()]
+    assert {line["job"] for line in lines} == {None, 1}
     assert [name for name in ("libtorch", "onnxruntime") if name in libraries] == []

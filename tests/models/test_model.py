@@ -1,9 +1,12 @@
 import json
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from rich.progress import Progress
 from support.images import hand, hand_pixels, no_hand
@@ -11,6 +14,7 @@ from support.images import hand, hand_pixels, no_hand
 import boneage
 from boneage.clinical.errors import InputError, NotAssessableError
 from boneage.dicom_node.pixels import Greys
+from boneage.models.batching import Batching
 from boneage.models.bundle import SHIPPED, Bundle
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import OnnxNetwork
@@ -131,6 +135,32 @@ def test_torch_and_onnx_runtime_run_the_same_networks():
         expected = TorchNetwork.of(bundle, name, "cpu")(**given)
         for key, value in OnnxNetwork(bundle.network(name))(**given).items():
             assert value == pytest.approx(expected[key], abs=2e-3)
+
+
+def test_the_gpus_path_reads_as_the_cpus_does(model, monkeypatch):
+    """On the CPU: the same modules, half precision and batching, but not CUDA's kernels."""
+    monkeypatch.setattr("boneage.models.torch_engine._usable_device", lambda _: torch.device("cpu"))
+    gpu, images = Model(ModelChoice(device="cuda")), [FULL, FULL[:, ::-1], CHANGES["dim"]]
+    with ThreadPoolExecutor(3) as pool:
+        ages = list(pool.map(lambda image, sex: read(gpu, image, sex).months, images, "MFM"))
+    assert ages == pytest.approx(
+        [read(model, *each).months for each in zip(images, "MFM", strict=True)], abs=0.3
+    )
+
+
+def test_batched_calls_each_get_their_own_answer():
+    sizes = []
+
+    def double(x):
+        sizes.append(len(x))
+        time.sleep(0.05)
+        return {"y": 2 * x}
+
+    batching = Batching(double)
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(pool.map(lambda n: batching(x=np.array([n]))["y"].tolist(), range(24)))
+    assert answers == [[2 * n] for n in range(24)]
+    assert max(sizes) > 1
 
 
 def test_a_damaged_or_later_bundle_is_refused(tmp_path):

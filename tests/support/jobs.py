@@ -5,6 +5,7 @@ from datetime import timedelta
 import pydicom
 from sqlalchemy import update
 
+from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.sender import Sender
 from boneage.models.choice import ModelChoice
 from boneage.worker import leases, ledger
@@ -17,12 +18,16 @@ from support.images import encoded
 NOWHERE = "PACS@127.0.0.1:1"
 
 
-def intake(store, destinations=(NOWHERE,), floor=0):
-    return Intake(store, list(map(str, destinations)), False, floor)
+def intake(store, destinations=(NOWHERE,), floor=0, rules=()):
+    return Intake(store, list(map(str, destinations)), False, floor, rules)
 
 
 def receive(store, image, *destinations):
     intake(store, destinations or (NOWHERE,)).receive(encoded(image), "PACS")
+
+
+def claim_next(store, seconds):
+    return next(iter(leases.claim(store, seconds)), None)
 
 
 def finish(store, claim):
@@ -30,15 +35,17 @@ def finish(store, claim):
 
 
 def work_off(store):
-    while claim := leases.claim_next(store, 60):
+    while claim := claim_next(store, 60):
         finish(store, claim)
 
 
-def deliver(store, to, days=1):
+def deliver(store, to, days=1, commits=False):
     """Try, now, all that is pending for a destination."""
     with store.writing() as session:
         session.execute(update(Delivery).values(due_at=now()))
-    outbox = Outbox(store, Sender("BONEAGE", to, 5), timedelta(days))
+    outbox = Outbox(
+        store, str(to), Sender(Peer("BONEAGE", to, 5)).send, timedelta(days), timedelta(1), commits
+    )
     while outbox.step() == 0:
         pass
 

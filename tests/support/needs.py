@@ -11,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 
 def program(name, package):
     folders = [
+        "/usr/bin",  # First, since pynetdicom installs scripts with the names of DCMTK's tools.
         os.environ["PATH"],
         "/usr/sbin",
         *map(str, Path("/usr/lib/postgresql").glob("*/bin")),

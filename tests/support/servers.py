@@ -75,10 +75,13 @@ def running(command, log, stop=signal.SIGTERM, **options):
 @contextmanager
 def node(folder, port, *arguments, env=None):
     log = folder / "node.log"
-    log.write_text("")
+    log.touch()
+    starts = log.read_text().count("listening as")
     command = [*BONEAGE, "serve", "--port", port, "--data-dir", folder / "data", *arguments]
     with running(command, log, env={**os.environ, **(env or {})}) as process:
-        eventually(lambda: process.poll() is not None or "listening as" in log.read_text())
+        eventually(
+            lambda: process.poll() is not None or log.read_text().count("listening as") > starts
+        )
         assert process.poll() is None, log.read_text()
         yield process
 
@@ -98,6 +101,7 @@ def redis(folder, port):
 
 @contextmanager
 def postgresql():
+    """A new cluster's URL, and what runs its server."""
     initdb, postgres = (program(name, "postgresql") for name in ("initdb", "postgres"))
     # It refuses to run as root, and its own user cannot enter pytest's folders.
     user = "postgres" if os.geteuid() == 0 else None
@@ -108,16 +112,22 @@ def postgresql():
         setup = [initdb, "-D", "db", "-A", "trust", "-U", "test", "-E", "UTF8", "--no-sync"]
         subprocess.run(setup, check=True, capture_output=True, user=user, cwd=folder)
         command = [postgres, "-D", "db", "-p", port, "-h", "127.0.0.1", "-k", "", "-F"]
-        with running(command, folder / "log", signal.SIGINT, user=user, cwd=folder):
-            url = f"postgresql://test@127.0.0.1:{port}"
-            eventually(lambda: psycopg.connect(f"{url}/postgres")).close()
-            yield url
+        url = f"postgresql://test@127.0.0.1:{port}"
+
+        @contextmanager
+        def up():
+            with running(command, folder / "log", signal.SIGINT, user=user, cwd=folder):
+                eventually(lambda: psycopg.connect(f"{url}/postgres")).close()
+                yield
+
+        yield url, up
 
 
 class Orthanc:
     """Routes to the node with the script that we ship."""
 
-    def __init__(self, folder, node_port):
+    def __init__(self, folder, node_port, **settings):
+        self.settings = settings
         self.folder, self.node_port = folder, node_port
         self.http_port, self.dicom_port = free_port(), free_port()
         self.address = f"ORTHANC@127.0.0.1:{self.dicom_port}"
@@ -133,7 +143,7 @@ class Orthanc:
             "LuaScripts": [str(ROOT / "deploy" / "orthanc" / "route-hands.lua")],
         }
         file = self.folder / "orthanc.json"
-        file.write_text(json.dumps(settings))
+        file.write_text(json.dumps(settings | self.settings))
         with running([program("Orthanc", "orthanc"), file], self.folder / "orthanc.log"):
             eventually(lambda: self.ask("/system"))
             yield self

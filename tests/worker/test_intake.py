@@ -2,9 +2,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pydicom
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from pydicom.dataelem import RawDataElement
+from pydicom.tag import Tag
 from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 from support.images import changed, encoded, hand, hand_pixels, reread
 from support.jobs import (
+    NOWHERE,
+    claim_next,
     deliver,
     finish,
     intake,
@@ -17,8 +23,10 @@ from support.jobs import (
 )
 
 from boneage.clinical.errors import InputError
+from boneage.dicom_node.header import text
 from boneage.dicom_node.identity import new_uid
 from boneage.dicom_node.receiver import NoRoomError
+from boneage.dicom_node.rules import Rule
 from boneage.worker import leases, ledger
 
 
@@ -78,7 +86,7 @@ def test_corrected_details_give_a_new_result_that_names_the_old(store, pacs, det
     assert (old["standing"], new["standing"]) == ("corrected", "current")
     assert new["result"]["z_score"] != old["result"]["z_score"]
     assert predecessor_of(new) == sr_of(old).SOPInstanceUID
-    assert sr_of(new).SeriesDescription == "Bone age report (revised)"
+    assert sr_of(new).SeriesDescription == "Revised bone age report"
     assert [each["standing"] for each in ledger.withdrawn(store)] == ["corrected"] * 2
 
 
@@ -102,7 +110,7 @@ def test_a_change_of_patient_cancels_the_unsent_and_lists_the_sent(store, pacs):
 def test_a_correction_overtakes_the_job_in_hand(store):
     image = hand()
     receive(store, image)
-    claim = leases.claim_next(store, 60)
+    claim = claim_next(store, 60)
     receive(store, changed(image, IssuerOfPatientID="ELSEWHERE"))
     finish(store, claim)
     assert [job["status"] for job in jobs(store)] == ["cancelled", "waiting"]
@@ -163,7 +171,7 @@ def test_a_good_copy_replaces_one_that_could_not_be_decoded(store):
 def test_a_failed_job_gives_way_when_its_image_is_sent_again(store):
     image = hand()
     receive(store, image)
-    while leases.claim_next(store, -60):
+    while claim_next(store, -60):
         leases.sweep(store)
     receive(store, image)
     assert ledger.retry(store, []) == (0, 0)
@@ -192,3 +200,79 @@ def test_below_the_disk_floor_nothing_is_taken(store):
     with pytest.raises(NoRoomError):
         intake(store, floor=2**60).receive(encoded(hand()), "PACS")
     assert jobs(store) == []
+
+
+TEXT_KEYWORDS = [
+    "PatientName",
+    "PatientID",
+    "IssuerOfPatientID",
+    "PatientSex",
+    "PatientBirthDate",
+    "PatientAge",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "StudyDescription",
+    "SeriesDescription",
+    "AccessionNumber",
+    "ReferringPhysicianName",
+    "ViewPosition",
+    "Laterality",
+    "AcquisitionTime",
+]
+RULES = [
+    Rule(name="trauma", header={"StudyDescription": "*[trauma]*"}, ignore=True),
+    Rule(name="trial", called="TRIAL", model="/trial", destinations=["LAB@127.0.0.1:1"]),
+    Rule(name="clinic", caller="CLINIC", header={"PatientID": "id-47??"}, destinations=[]),
+]
+
+
+@pytest.mark.parametrize(
+    ("caller", "called", "header", "expected"),
+    [
+        ("PACS", "TRIAL", {"StudyDescription": "Hand [Trauma] L"}, ("ignored", None, [NOWHERE])),
+        ("CLINIC", "TRIAL", {}, ("waiting", "/trial", ["LAB@127.0.0.1:1"])),
+        ("PACS", "TRIAL", {"ViewPosition": "LL"}, ("ignored", "/trial", ["LAB@127.0.0.1:1"])),
+        ("CLINIC", "BONEAGE", {}, ("waiting", None, [])),
+        ("CLINIC", "BONEAGE", {"PatientID": "ID-5"}, ("waiting", None, [NOWHERE])),
+    ],
+)
+def test_the_first_rule_that_holds_chooses_model_and_destinations(
+    store, caller, called, header, expected
+):
+    job = intake(store, rules=RULES).describe(
+        encoded(hand(hand_pixels(16), **header)), caller, called
+    )
+    assert (job.status, job.model_folder, job.destinations) == expected
+
+
+def test_a_repeated_exposure_gets_its_own_result_and_says_which_it_is(store):
+    first = hand(SeriesNumber=1, InstanceNumber=1, AcquisitionTime="101502.5")
+    second = changed(
+        reread(first), SOPInstanceUID=new_uid(), InstanceNumber=2, AcquisitionTime="101740"
+    )
+    for image in (first, second):
+        receive(store, image)
+    work_off(store)
+    assert [(sr_of(job).SeriesDescription, predecessor_of(job)) for job in jobs(store)] == [
+        ("Bone age report: series 1, image 1, 10:15:02", None),
+        ("Bone age report: series 1, image 2, 10:17:40", None),
+    ]
+
+
+@given(header=st.dictionaries(st.sampled_from(TEXT_KEYWORDS), st.text(max_size=80), max_size=6))
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
+def test_whatever_the_header_says_an_image_is_ignored_or_reported_under_its_patient(store, header):
+    image = hand(hand_pixels(16), SpecificCharacterSet="ISO_IR 192")
+    for keyword, written in header.items():
+        image[keyword] = RawDataElement(
+            Tag(keyword), None, 2 * len(written.encode()), 2 * written.encode(), 0, True, True
+        )
+    image.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    image.set_original_encoding(True, True, ["UTF8"])
+    receive(store, image)
+    work_off(store)
+    job = jobs(store)[-1]
+    assert job["status"] in ("ignored", "rejected")
+    if job["files"]:
+        assert text(sr_of(job), "PatientID") == text(reread(image), "PatientID")

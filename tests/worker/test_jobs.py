@@ -1,13 +1,15 @@
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from functools import partial
 
 import pydicom
 import pytest
-from support.images import changed, hand, hand_pixels, saved
+from support.images import changed, encoded, hand, hand_pixels
 from support.jobs import (
     NOWHERE,
+    claim_next,
     deliver,
     finish,
     intake,
@@ -23,10 +25,14 @@ from support.servers import free_port
 from boneage.clinical.errors import InputError
 from boneage.demo.pacs import StandInPacs
 from boneage.dicom_node.address import Destination
+from boneage.dicom_node.commitment import Commitment
+from boneage.dicom_node.identity import new_uid
+from boneage.dicom_node.peer import Peer
 from boneage.models.choice import ModelChoice
-from boneage.worker import leases, ledger
+from boneage.worker import figures, leases, ledger
 from boneage.worker.child import Child, CrashError
-from boneage.worker.reprocessing import Batch, choose_stored
+from boneage.worker.confirmation import Confirmer, record
+from boneage.worker.reprocessing import Batch, Filter, choose_stored
 from boneage.worker.store import Store, StoreAddress
 
 EXPIRED = -60
@@ -36,15 +42,15 @@ def test_no_two_workers_claim_one_job(store):
     for _ in range(12):
         receive(store, hand(hand_pixels(16)))
     with ThreadPoolExecutor(6) as pool:
-        claims = list(pool.map(lambda _: leases.claim_next(store, 60), range(18)))
+        claims = list(pool.map(lambda _: claim_next(store, 60), range(18)))
     assert sorted(claim.job_id for claim in claims if claim) == list(range(1, 13))
 
 
 def test_a_worker_that_lost_its_lease_writes_nothing(store):
     receive(store, hand())
-    late = leases.claim_next(store, EXPIRED)
+    late = claim_next(store, EXPIRED)
     leases.sweep(store)
-    current = leases.claim_next(store, 60)
+    current = claim_next(store, 60)
     leases.sweep(store)
     finish(store, late)
     assert jobs(store)[0]["status"] == "running"
@@ -57,10 +63,10 @@ def test_a_worker_that_lost_its_lease_writes_nothing(store):
 def test_three_crashes_fail_a_job_visibly_and_it_can_be_retried(store):
     receive(store, hand())
     for _ in range(3):
-        assert leases.claim_next(store, EXPIRED)
+        assert claim_next(store, EXPIRED)
         leases.sweep(store)
-    assert leases.claim_next(store, 60) is None
-    assert (jobs(store)[0]["status"], ledger.overview(store)["jobs_failed"]) == ("failed", 1)
+    assert claim_next(store, 60) is None
+    assert (jobs(store)[0]["status"], figures.overview(store)["jobs_failed"]) == ("failed", 1)
     assert ledger.retry(store, []) == (1, 0)
     work_off(store)
     assert (jobs(store)[0]["status"], jobs(store)[0]["reason"]) == ("assessed", None)
@@ -109,8 +115,8 @@ def test_a_correction_during_a_delivery_stops_the_rest_of_it(store, pacs, monkey
 
 def test_a_failed_attempt_is_not_repeated_at_once(store):
     receive(store, hand())
-    leases.release(store, leases.claim_next(store, 60), "the disk is away")
-    assert (jobs(store)[0]["status"], leases.claim_next(store, 60)) == ("waiting", None)
+    leases.release(store, claim_next(store, 60), "the disk is away")
+    assert (jobs(store)[0]["status"], claim_next(store, 60)) == ("waiting", None)
 
 
 def test_a_database_and_a_data_directory_must_belong_together(tmp_path, database_url):
@@ -126,39 +132,39 @@ def test_a_database_and_a_data_directory_must_belong_together(tmp_path, database
 def test_reprocessing_names_its_predecessor_and_yields_to_live_studies(store):
     receive(store, hand())
     work_off(store)
-    Batch(intake(store, ()), ModelChoice(), dry_run=False).add_stored(1)
+    Batch(intake(store, ()), ModelChoice(), new_uid()).add_stored(1, "")
     receive(store, hand())
-    live = leases.claim_next(store, 60)
+    live = claim_next(store, 60)
     assert live.job_id == 3
     work_off(store)
     first, again, _ = jobs(store)
     assert predecessor_of(again) == sr_of(first).SOPInstanceUID != sr_of(again).SOPInstanceUID
     assert again["deliveries"] == []
-    assert choose_stored(store, [], "assessed") == [2]
+    assert choose_stored(store, [], Filter(status="assessed")) == [2]
 
-    Batch(intake(store), ModelChoice(), dry_run=False).add_stored(2)
+    Batch(intake(store), ModelChoice(), new_uid()).add_stored(2, "")
     work_off(store)
     assert predecessor_of(jobs(store)[3]) == sr_of(first).SOPInstanceUID
 
 
 @pytest.mark.parametrize("sent_to", [(), (NOWHERE,)])
-def test_an_image_from_an_archive_is_reported_live_unless_it_was_sent(store, tmp_path, sent_to):
+def test_an_image_from_an_archive_is_reported_live_unless_it_was_sent(store, sent_to):
     image = hand()
-    Batch(intake(store, sent_to), ModelChoice(), False).add_file(saved(image, tmp_path / "a.dcm"))
+    Batch(intake(store, sent_to), ModelChoice(), new_uid()).add_object(encoded(image), "")
     receive(store, image)
     assert [job["batch"] for job in jobs(store)] == ([True] if sent_to else [True, False])
 
 
-def test_details_that_were_corrected_are_never_reprocessed(store, tmp_path):
+def test_details_that_were_corrected_are_never_reprocessed(store):
     image = hand()
-    stale = saved(image, tmp_path / "stale.dcm")
+    stale = encoded(image)
     receive(store, image)
     receive(store, changed(image, PatientID="RIGHT"))
-    assert choose_stored(store, [], None) == [2]
+    assert choose_stored(store, [], Filter()) == [2]
     with pytest.raises(InputError, match="misfiled"):
-        choose_stored(store, [1], None)
+        choose_stored(store, [1], Filter())
     with pytest.raises(InputError, match="other details, as job 2"):
-        Batch(intake(store), ModelChoice(), False).add_file(stale)
+        Batch(intake(store), ModelChoice(), new_uid()).add_object(stale, "")
 
 
 @pytest.mark.parametrize(
@@ -176,3 +182,37 @@ def test_a_child_that_crashes_or_hangs_is_replaced(fault, cause):
     assert "SECRET" not in str(raised.value)
     assert child.call(partial(abs, -3), 30) == 3
     child.close()
+
+
+def test_jobs_are_claimed_together_but_a_retry_goes_alone(store):
+    for _ in range(5):
+        receive(store, hand(hand_pixels(16)))
+    assert [each.job_id for each in leases.claim(store, EXPIRED, 2)] == [1, 2]
+    leases.sweep(store)
+    taken = [[each.job_id for each in leases.claim(store, 60, 8)] for _ in range(3)]
+    assert taken == [[1], [2], [3, 4, 5]]
+
+
+def test_a_jobs_history_tells_its_story(store, pacs):
+    receive(store, hand(), pacs.address)
+    work_off(store)
+    deliver(store, pacs.address)
+    history = [line.split()[1] for line in ledger.describe_jobs(store, [1])[0]["history"]]
+    assert history == ["received", "attempt", "assessed", "sr", "overlay"]
+    assert len(figures.latencies(store)) == 2
+
+
+def test_what_a_pacs_has_not_committed_is_sent_again(store, pacs):
+    receive(store, hand(), pacs.address)
+    work_off(store)
+    deliver(store, pacs.address, commits=True)
+    confirmer = Confirmer(store, Peer("BONEAGE", pacs.address, 5), timedelta(1))
+    (_, report), (_, overlay) = confirmer._take("1.2.3")
+    record(store, Commitment("9.9", frozenset([report, overlay]), frozenset()))
+    assert states(jobs(store)[0]) == ["unconfirmed"] * 2
+    record(store, Commitment("1.2.3", frozenset([report]), frozenset([overlay])))
+    assert states(jobs(store)[0]) == ["committed", "pending"]
+    deliver(store, pacs.address, commits=True)
+    assert [each.SOPInstanceUID for each in pacs.received.queue] == [report, overlay, overlay]
+    confirmer.step()
+    assert "does not accept" in jobs(store)[0]["deliveries"][1]["cause"]

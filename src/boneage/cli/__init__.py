@@ -6,15 +6,17 @@ from typing import Annotated
 
 import typer
 
-from boneage.cli import assess, demo, jobs, node, reprocess, research
+from boneage.cli import assess, demo, jobs, node, operations, reprocess, research
 from boneage.cli.terminal import complain
 from boneage.clinical.errors import InputError
 from boneage.worker.child import CrashError
-from boneage.worker.logs import start_logging
+from boneage.worker.logs import Logging
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo.demo, assess.assess, node.serve, node.worker, reprocess.reprocess):
     app.command()(command)
+for operation in (operations.check, operations.backup, operations.restore):
+    app.command()(operation)
 app.add_typer(jobs.app, name="jobs")
 for study in (
     research.evaluate,
@@ -42,7 +44,7 @@ def _top(
 
 
 def main() -> None:
-    start_logging("WARNING")
+    Logging().start()
     try:
         app(prog_name="boneage")
     except (InputError, CrashError) as error:

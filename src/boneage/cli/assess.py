@@ -26,7 +26,7 @@ def assess(
     model: options.Model = None,
     device: options.Device = None,
     as_json: options.Json = False,
-    csv: Annotated[Path | None, Option(metavar="FILE", help="Also write a table.")] = None,
+    csv: options.Csv = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write each image's SR and overlay here.")
     ] = None,
@@ -46,7 +46,7 @@ def assess(
     with spreadsheet(csv) as add_row, progress_bars() as progress:
         for result in progress.track(work.run(files), len(files), description="Assessing"):
             counts[result.status] += 1
-            add_row(result)
+            add_row(result.as_dict())
             if as_json:
                 say_json(result.as_dict())
             else:

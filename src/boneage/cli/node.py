@@ -24,7 +24,9 @@ def serve(
     ] = None,
     destination: options.Destinations = None,
     data_dir: options.DataDir = None,
-    http_port: Annotated[int | None, Option(metavar="N", help="Serve /health here.")] = None,
+    http_port: Annotated[
+        int | None, Option(metavar="N", help="Serve /health and /metrics here.")
+    ] = None,
     workers: options.Workers = None,
     method: options.Method = None,
     model: options.Model = None,
@@ -34,7 +36,6 @@ def serve(
     """Run the DICOM node: receive hands, assess them, and send the results back."""
     from boneage.settings import load_settings
     from boneage.supervisor import serving
-    from boneage.worker.logs import start_logging
 
     settings = load_settings(
         config,
@@ -50,7 +51,7 @@ def serve(
         model=model,
         device=device,
     )
-    start_logging(settings.log_level)
+    settings.logging.start()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

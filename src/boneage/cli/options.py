@@ -25,3 +25,4 @@ BirthDate = Annotated[
 StudyDate = Annotated[
     str | None, Option("--study-date", metavar="YYYY-MM-DD", help="Overrides the header.")
 ]
+Csv = Annotated[Path | None, Option("--csv", metavar="FILE", help="Also write a table.")]

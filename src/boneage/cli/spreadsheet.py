@@ -1,11 +1,11 @@
 """Assessments as CSV."""
 
 import csv
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from boneage.clinical.assessment import Assessment
 from boneage.clinical.errors import InputError
 
 COLUMNS = (
@@ -28,8 +28,10 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @contextmanager
-def spreadsheet(path: Path | None) -> Iterator[Callable[[Assessment], object]]:
-    """Gives a function that adds a row. Only an earlier table of ours is ever overwritten."""
+def spreadsheet(
+    path: Path | None, columns: Sequence[str] = COLUMNS
+) -> Iterator[Callable[[Mapping[str, Any]], object]]:
+    """Gives a function that adds a record. Only an earlier table of ours is ever overwritten."""
     if path is None:
         yield lambda _: None
         return
@@ -39,16 +41,17 @@ def spreadsheet(path: Path | None) -> Iterator[Callable[[Assessment], object]]:
                 raise InputError(f"{path} exists and is not a table of results; name another file")
     with path.open("w", 1, encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        yield lambda result: writer.writerow(_row(result))
+        writer.writerow(columns)
+        yield lambda record: writer.writerow(_row(record, columns))
 
 
-def _row(result: Assessment) -> list[object]:
-    low, high = result.interval_months or (None, None)
-    values = result.as_dict() | {
+def _row(record: Mapping[str, Any], columns: Sequence[str]) -> list[object]:
+    low, high = record.get("interval_months") or (None, None)
+    values = {
+        **record,
         "interval_low_months": low,
         "interval_high_months": high,
-        "warnings": "; ".join(result.warnings),
+        "warnings": "; ".join(record.get("warnings", ())),
     }
-    cells = (values[column] for column in COLUMNS)
+    cells = map(values.get, columns)
     return [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in cells]

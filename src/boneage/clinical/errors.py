@@ -17,6 +17,11 @@ class NotAssessableError(Exception):
 def explain(error: "ValidationError") -> str:
     """Each field with its fault. Values are left out, since one may be a password."""
     return "; ".join(
-        ": ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
+        ": ".join([*_place(fault["loc"]), fault["msg"].removeprefix("Value error, ")])
         for fault in error.errors()
     )
+
+
+def _place(path: tuple[int | str, ...]) -> list[str]:
+    """The field names alone: a table's key may be a URL with a secret in it."""
+    return [part for part in path if isinstance(part, str) and part.isidentifier()]

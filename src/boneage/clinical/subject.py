@@ -26,15 +26,13 @@ def parse_sex(text: str) -> Sex:
     return sex
 
 
-def _parse_date(given: date | str | None, kind: str) -> date | None:
+def parse_date(given: date | str | None, name: str) -> date | None:
     if not isinstance(given, str):
         return given and date(given.year, given.month, given.day)
     try:
         return date.fromisoformat(given.strip())
     except ValueError:
-        raise InputError(
-            f"the {kind} date must be a day written YYYY-MM-DD, not {given!r}"
-        ) from None
+        raise InputError(f"{name} must be a day written YYYY-MM-DD, not {given!r}") from None
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Subject:
     @classmethod
     def parse(cls, sex: str | None, born: date | str | None, seen: date | str | None) -> "Subject":
         """From what a person typed, where a value that cannot be read is an error."""
-        dates = _parse_date(born, "birth"), _parse_date(seen, "study")
+        dates = parse_date(born, "the birth date"), parse_date(seen, "the study date")
         return cls(None if sex is None else parse_sex(sex), *dates)
 
     def overridden_by(self, other: "Subject") -> "Subject":

@@ -19,7 +19,7 @@ class StandInPacs:
         self._entity.maximum_pdu_size = 2**20
         for sop_class in (*protocol.IMAGE_CLASSES, *protocol.REPORT_CLASSES):
             self._entity.add_supported_context(sop_class, list(protocol.UNCOMPRESSED))
-        handlers = [(evt.EVT_CONN_OPEN, protocol.send_promptly), (evt.EVT_C_STORE, self._store)]
+        handlers = [(evt.EVT_CONN_OPEN, protocol.tune), (evt.EVT_C_STORE, self._store)]
         server = self._entity.start_server(("127.0.0.1", port), block=False, evt_handlers=handlers)  # type: ignore[arg-type]
         assert server is not None
         self.address = Destination("PACS", *server.server_address[:2])
@@ -34,7 +34,7 @@ class StandInPacs:
         """Offer the image in its own transfer syntax, and return the status."""
         entity, syntax = AE("PACS"), image.file_meta.TransferSyntaxUID
         entity.add_requested_context(image.SOPClassUID, syntax)
-        handlers = [(evt.EVT_CONN_OPEN, protocol.send_promptly)]
+        handlers = [(evt.EVT_CONN_OPEN, protocol.tune)]
         link = entity.associate(to.host, to.port, ae_title=to.title, evt_handlers=handlers)  # type: ignore[arg-type]
         if not link.is_established:
             raise InputError(f"the node did not accept {image.SOPClassUID.name} in {syntax.name}")

@@ -1,9 +1,10 @@
-"""A DICOM peer's address, as people write it."""
+"""A peer's address, as people write it."""
 
 import re
 from dataclasses import dataclass
 
 _AE_TITLE = r"[ -\[\]-~]{1,16}"
+_TLS = "tls://"
 
 
 def ae_title(text: str) -> str:
@@ -16,16 +17,37 @@ def ae_title(text: str) -> str:
 
 @dataclass(frozen=True)
 class Destination:
+    """A peer that speaks DIMSE."""
+
     title: str
     host: str
     port: int
-
-    @classmethod
-    def parse(cls, text: str) -> "Destination":
-        parts = re.fullmatch(r"(.+)@\[?([\w.:-]+?)\]?:(\d{1,5})", text.strip())
-        if not parts or not 0 < int(parts[3]) < 2**16:
-            raise ValueError(f"a destination is written AET@HOST:PORT, unlike {text!r}")
-        return cls(ae_title(parts[1]), parts[2], int(parts[3]))
+    tls: bool = False
 
     def __str__(self) -> str:
-        return f"{self.title}@{self.host}:{self.port}"
+        return f"{_TLS * self.tls}{self.title}@{self.host}:{self.port}"
+
+
+@dataclass(frozen=True)
+class WebService:
+    """The root of a peer's DICOMweb services."""
+
+    url: str
+
+    def __str__(self) -> str:
+        return self.url
+
+
+def parse_address(text: str) -> Destination | WebService:
+    text = text.strip()
+    if text.startswith(("http://", "https://")):
+        # An address is stored and logged, so it may hold no secret.
+        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[^\s@?#]*)?", text):
+            raise ValueError("a DICOMweb URL takes no password or query; use `authorizations`")
+        return WebService(text.rstrip("/"))
+    parts = re.fullmatch(r"(.+)@\[?([\w.:-]+?)\]?:(\d{1,5})", text.removeprefix(_TLS))
+    if not parts or not 0 < int(parts[3]) < 2**16:
+        raise ValueError(
+            f"write AET@HOST:PORT, tls://AET@HOST:PORT or a DICOMweb URL, unlike {text!r}"
+        )
+    return Destination(ae_title(parts[1]), parts[2], int(parts[3]), text.startswith(_TLS))

@@ -7,9 +7,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
+from io import BytesIO
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.multival import MultiValue
 
@@ -30,6 +32,7 @@ MALFORMED = (
     struct.error,
     zlib.error,
 )
+_MOST_BYTES = 2**20
 _DATE = re.compile(r"(\d{4})[-./]?(\d{2})[-./]?(\d{2})")
 # A result cannot be filed in the source's study, or point at the source, without these.
 _FILING_UIDS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
@@ -45,6 +48,10 @@ def quiet() -> Iterator[None]:
 
 def value(header: Dataset, keyword: str) -> Any:
     try:
+        raw = header.get_item(keyword)
+        # Opening a sequence costs a hundred times its size in memory.
+        if isinstance(raw, RawDataElement) and raw.length > _MOST_BYTES and keyword != "PixelData":
+            return None
         element = header[keyword]
     except MALFORMED:
         return None
@@ -81,3 +88,10 @@ def why_unfileable(header: Dataset) -> str | None:
         if not re.fullmatch(r"[!-\[\]-~]{1,64}", text(header, keyword)):
             return f"{keyword} is missing or malformed"
     return None
+
+
+def encoded(dataset: Dataset) -> bytes:
+    """As a Part 10 file."""
+    content = BytesIO()
+    dataset.save_as(content, enforce_file_format=True)
+    return content.getvalue()

@@ -56,12 +56,13 @@ def software_version() -> str:
     return version(PRODUCT)
 
 
-def new_series(number: int, description: str, *, revised: bool) -> dict[str, Any]:
+def new_series(number: int, kind: str, source: Dataset, *, revised: bool) -> dict[str, Any]:
     """highdicom's arguments for an object of ours that is alone in its series."""
+    title = f"{'Revised bone' if revised else 'Bone'} age {kind}"
     return {
         "series_instance_uid": new_uid(),
         "series_number": number,
-        "series_description": f"{description} (revised)" if revised else description,
+        "series_description": ": ".join(filter(None, (title, exposure(source))))[:64],
         "sop_instance_uid": new_uid(),
         "instance_number": 1,
         "manufacturer": PRODUCT,
@@ -112,3 +113,14 @@ def laterality(header: Dataset) -> str | None:
     """From the header alone: a left hand seen from the other side looks like a right one."""
     side = text(header, "ImageLaterality") or text(header, "Laterality")
     return side if side in ("L", "R") else None
+
+
+def exposure(header: Dataset) -> str:
+    """Tells the source from a repeated exposure in the same study. Empty if the header cannot."""
+    numbers = {"series": text(header, "SeriesNumber"), "image": text(header, "InstanceNumber")}
+    parts = [f"{name} {each}" for name, each in numbers.items() if re.fullmatch(r"-?\d{1,6}", each)]
+    if time := re.match(
+        r"(\d\d):?(\d\d):?(\d\d)", text(header, "AcquisitionTime") or text(header, "ContentTime")
+    ):
+        parts.append(":".join(time.groups()))
+    return ", ".join(parts)

@@ -47,10 +47,10 @@ class Figure:
 
 
 def draw_overlay(
-    result: Assessment, figure: Figure | None, *, revised: bool = False
+    result: Assessment, figure: Figure | None, *, exposure: str = "", revised: bool = False
 ) -> Image.Image:
     """The picture grows downward if its warnings need the room."""
-    canvas = Image.new("RGB", (_SIZE[0], _SIZE[1] + 150 * len(result.warnings)), _PANEL)
+    canvas = Image.new("RGB", (_SIZE[0], _SIZE[1] + 150 * (1 + len(result.warnings))), _PANEL)
     panel = _Panel(canvas)
     if figure:
         picture = cv2.cvtColor(figure.greys, cv2.COLOR_GRAY2RGB)
@@ -67,10 +67,12 @@ def draw_overlay(
         _rejected(panel, result)
     for warning in result.warnings:
         panel.paragraph(wording.sentence(warning), 27, _CAUTION)
-    panel.top = max(panel.top, _SIZE[1] - _FOOTER)
+    panel.top = max(panel.top, _SIZE[1] - _FOOTER - 34 * bool(exposure))
     panel.rule()
     panel.line(wording.CONFIRM, 28, _BRIGHT)
     panel.line(f"boneage {result.method}, model {result.model_version}", 26, _DIM)
+    if exposure:
+        panel.line(f"From {exposure}", 26, _DIM)
     issued = f"Issued {datetime.now():%Y-%m-%d %H:%M}"
     panel.line(f"{issued}; replaces an earlier result" if revised else issued, 26, _DIM)
     return canvas.crop((0, 0, _SIZE[0], max(_SIZE[1], round(panel.top) + 16)))

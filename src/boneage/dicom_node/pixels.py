@@ -7,15 +7,23 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from openjpeg.utils import get_parameters
 from pydicom import Dataset
+from pydicom.encaps import get_frame
 from pydicom.pixels.processing import (
     apply_color_lut,
     apply_modality_lut,
     apply_voi,
     apply_windowing,
 )
-from pydicom.pixels.utils import pixel_array
-from pydicom.uid import UID, JPEGExtended12Bit
+from pydicom.pixels.utils import _get_jpg_parameters, pixel_array
+from pydicom.uid import (
+    UID,
+    JPEG2000TransferSyntaxes,
+    JPEGExtended12Bit,
+    JPEGLSTransferSyntaxes,
+    JPEGTransferSyntaxes,
+)
 
 from boneage.clinical.errors import NotAssessableError
 from boneage.dicom_node.header import MALFORMED, text, value
@@ -92,6 +100,7 @@ def _decode(dataset: Dataset) -> Array:
                 "the pixels are in 12-bit lossy JPEG (JPEG Extended), which cannot be decoded "
                 "here; send the image uncompressed or in a lossless syntax"
             )
+        _check_code_stream(dataset, syntax)
         pixels = pixel_array(dataset, index=0)
         if dataset.PhotometricInterpretation == "PALETTE COLOR":
             pixels = apply_color_lut(pixels, dataset)[..., :3]
@@ -102,6 +111,20 @@ def _decode(dataset: Dataset) -> Array:
         raise NotAssessableError(
             f"the pixels cannot be decoded ({syntax.name}): {cause}"
         ) from error
+
+
+def _check_code_stream(dataset: Dataset, syntax: UID) -> None:
+    """A decoder believes the size in the stream, whatever the header says."""
+    if syntax in JPEG2000TransferSyntaxes:
+        found = get_parameters(get_frame(dataset.PixelData, 0, number_of_frames=1))
+        shape = found["rows"], found["columns"], found["samples_per_pixel"]
+    elif syntax in (*JPEGTransferSyntaxes, *JPEGLSTransferSyntaxes):
+        found = _get_jpg_parameters(get_frame(dataset.PixelData, 0, number_of_frames=1))
+        shape = found["height"], found["width"], found["components"]
+    else:
+        return
+    if shape != (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel):
+        raise ValueError("the compressed image is not of the size that the header states")
 
 
 def _lookup_attributes(dataset: Dataset) -> Dataset:

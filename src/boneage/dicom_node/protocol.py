@@ -38,9 +38,14 @@ def set_timeouts(entity: "ApplicationEntity", seconds: float) -> None:
     entity.dimse_timeout = entity.network_timeout = seconds
 
 
-def send_promptly(event: "Event") -> None:
-    """Nagle's algorithm would hold each short message back for about 40 ms."""
+def tune(event: "Event") -> None:
+    """Nagle's algorithm would hold each short message back for about 40 ms.
+
+    And pynetdicom leaves the socket without a timeout, so a peer that stalls within a PDU would
+    hold its association for ever.
+    """
     connection(event).setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    connection(event).settimeout(event.assoc.network_timeout)
 
 
 def acknowledge_promptly(event: "Event") -> None:

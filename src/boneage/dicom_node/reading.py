@@ -1,6 +1,7 @@
 """Open a DICOM, PNG or JPEG file, and say plainly when it is broken."""
 
 import warnings
+import zlib
 from io import BytesIO
 from pathlib import Path
 
@@ -8,14 +9,24 @@ import numpy as np
 import pydicom
 from PIL import Image, ImageOps
 from pydicom import Dataset
-from pydicom.dataelem import RawDataElement
-from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.dataelem import DataElement, RawDataElement
+from pydicom.errors import InvalidDicomError
+from pydicom.filereader import read_dataset
+from pydicom.uid import (
+    DeflatedExplicitVRLittleEndian,
+    ExplicitVRBigEndian,
+    ExplicitVRLittleEndian,
+    ImplicitVRLittleEndian,
+)
 
 from boneage.clinical.errors import InputError
 from boneage.dicom_node.header import MALFORMED, quiet
 from boneage.dicom_node.pixels import MAX_PIXELS, Greys
 
 MAX_FILE_BYTES = 512 * 2**20
+_MOST_ELEMENTS = 50_000
+_MOST_NESTING = 32
+_TOO_DEEP = f"sequences are nested past the limit of {_MOST_NESTING} levels"
 _PICTURE_SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -49,20 +60,67 @@ def read_dicom(content: bytes) -> Dataset:
         raise InputError("the file is not DICOM")
     try:
         with quiet():
-            dataset = pydicom.dcmread(BytesIO(content), force=True)
+            content = _inflated(content)
+            dataset = pydicom.dcmread(_Metered(content), force=True)
             _check_whole(dataset, len(content))
+            _check_nesting(dataset, _MOST_NESTING)
             if not dataset.file_meta.get("TransferSyntaxUID"):
                 implicit, little = dataset.original_encoding
                 explicit = ExplicitVRLittleEndian if little else ExplicitVRBigEndian
                 dataset.file_meta.TransferSyntaxUID = (
                     ImplicitVRLittleEndian if implicit else explicit
                 )
+    except _TooManyError:
+        raise InputError(f"the header is over the limit of {_MOST_ELEMENTS:,} elements") from None
+    except RecursionError:
+        raise InputError(_TOO_DEEP) from None
     except MALFORMED as error:
         # The exception's text may quote the header.
         raise InputError(
             f"the DICOM file is truncated or damaged ({type(error).__name__})"
         ) from None
     return dataset
+
+
+class _Metered(BytesIO):
+    """Each element takes a read or two, and a hundred times its least size in memory."""
+
+    reads = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self.reads += 1
+        if self.reads > 2 * _MOST_ELEMENTS:
+            raise _TooManyError
+        return super().read(size)
+
+
+class _TooManyError(BaseException):
+    """No Exception, since pydicom takes any of those within a sequence for the file's end."""
+
+
+def _inflated(content: bytes) -> bytes:
+    """A deflated file as its bare dataset. pydicom would inflate it without any limit."""
+    stream = _Metered(content)
+    stream.seek(132 if content[128:132] == b"DICM" else 0)
+    meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") != DeflatedExplicitVRLittleEndian:
+        return content
+    plain = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), MAX_FILE_BYTES + 1)
+    if len(plain) > MAX_FILE_BYTES:
+        raise InputError(f"the file unpacks to over the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    if plain[:2] != b"\x08\0" or plain[128:132] == b"DICM":
+        raise InvalidDicomError
+    return plain
+
+
+def _check_nesting(dataset: Dataset, room: int) -> None:
+    """Of the sequences that parsing had to open. One with a stated length stays mere bytes."""
+    if room < 0:
+        raise InputError(_TOO_DEEP)
+    for element in dataset.values():
+        if isinstance(element, DataElement) and element.VR == "SQ":
+            for item in element.value:
+                _check_nesting(item, room - 1)
 
 
 def _check_whole(dataset: Dataset, size: int) -> None:

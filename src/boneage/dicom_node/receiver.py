@@ -2,8 +2,12 @@
 
 import logging
 import socket
+import ssl
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 from weakref import WeakSet
 
 from pydicom import Dataset
@@ -14,12 +18,14 @@ from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from boneage.clinical.errors import InputError
 from boneage.dicom_node import protocol
+from boneage.dicom_node.commitment import COMMITMENT_CLASS, Commitment, on_report
 
 log = logging.getLogger(__name__)
 
 # PS3.4 B.2.3.
 _OUT_OF_RESOURCES = 0xA700
 _CANNOT_UNDERSTAND = 0xC000
+_DRAIN_SECONDS = 10
 
 
 class NoRoomError(Exception):
@@ -36,17 +42,29 @@ class Listening:
     max_object_bytes: int
     max_pdu_bytes: int
     timeout_seconds: float
+    other_titles: Sequence[str] = ()
+    tls: ssl.SSLContext | None = None
 
 
 class Receiver:
-    """`keep` takes a Part 10 file and the caller's title. Success is answered when it returns."""
+    """`keep` takes a Part 10 file, and the calling and called titles.
 
-    def __init__(self, listening: Listening, keep: Callable[[bytes, str], object]) -> None:
+    Success is answered when it returns. `record` takes answers about storage commitment.
+    """
+
+    def __init__(
+        self,
+        listening: Listening,
+        keep: Callable[[bytes, str, str], object],
+        record: Callable[[Commitment], None] = lambda _: None,
+    ) -> None:
         self._listening, self._keep = listening, keep
         self._oversized: WeakSet[Association] = WeakSet()
         self._entity = _entity(listening)
-        handlers = [
-            (evt.EVT_CONN_OPEN, protocol.send_promptly),
+        handlers: list[Any] = [
+            (evt.EVT_CONN_OPEN, self._open),
+            (evt.EVT_REQUESTED, self._answer_to_other_titles),
+            (evt.EVT_N_EVENT_REPORT, partial(on_report, record)),
             (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
             (evt.EVT_PDU_RECV, self._watch_size),
             (evt.EVT_REJECTED, _log_rejection),
@@ -55,7 +73,9 @@ class Receiver:
         ]
         address = (listening.host, listening.port)
         try:
-            server = self._entity.start_server(address, block=False, evt_handlers=handlers)  # type: ignore[arg-type]
+            server = self._entity.start_server(
+                address, block=False, ssl_context=listening.tls, evt_handlers=handlers
+            )
         except OSError as error:
             raise InputError(
                 f"cannot listen on {listening.host}:{listening.port}: {error.strerror}"
@@ -63,6 +83,7 @@ class Receiver:
         assert server is not None
         server.request_queue_size = socket.SOMAXCONN
         server.server_activate()
+        self._server = server
         self.port: int = server.server_address[1]
 
     @property
@@ -70,7 +91,32 @@ class Receiver:
         return len(self._entity.active_associations)
 
     def close(self) -> None:
+        """Take no new association, and give those that are open a little time to end."""
+        self._server.shutdown()
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        for link in self._entity.active_associations:
+            link.join(max(0, deadline - time.monotonic()))
         self._entity.shutdown()
+
+    def _open(self, event: Event) -> None:
+        protocol.tune(event)
+        connection, transport = protocol.connection(event), event.assoc.dul.socket
+        assert transport is not None
+        # pynetdicom reads 4 KiB at a time, and as much as a PDU claims to hold.
+        transport.recv = partial(_read, connection, self._listening.max_object_bytes)  # type: ignore[method-assign]
+        if isinstance(connection, ssl.SSLSocket):
+            try:
+                connection.do_handshake()
+            except OSError as error:
+                log.warning(
+                    "refused a TLS connection from %s: %s", event.assoc.requestor.address, error
+                )
+                connection.shutdown(socket.SHUT_RDWR)
+
+    def _answer_to_other_titles(self, event: Event) -> None:
+        request = event.assoc.requestor.primitive
+        if request and request.called_ae_title in self._listening.other_titles:
+            event.assoc.acceptor.ae_title = request.called_ae_title
 
     def _watch_size(self, event: Event) -> None:
         """Discard an object as it passes the limit, so that it is refused without being held."""
@@ -88,7 +134,7 @@ class Receiver:
             if event.assoc in self._oversized or len(content) > limit:
                 self._oversized.discard(event.assoc)
                 raise NoRoomError(f"the object is over the limit of {limit // 2**20} MiB")
-            self._keep(content, caller)
+            self._keep(content, caller, event.assoc.acceptor.ae_title)
         except InputError as error:
             return _refusal(_CANNOT_UNDERSTAND, str(error), caller)
         except NoRoomError as error:
@@ -112,7 +158,20 @@ def _entity(listening: Listening) -> AE:
         entity.add_supported_context(sop_class, list(protocol.UNCOMPRESSED))
     for sop_class in protocol.IMAGE_CLASSES:
         entity.add_supported_context(sop_class, list(protocol.IMAGE_SYNTAXES))
+    entity.add_supported_context(
+        COMMITMENT_CLASS, list(protocol.UNCOMPRESSED), scu_role=False, scp_role=True
+    )
     return entity
+
+
+def _read(connection: socket.socket, limit: int, nr_bytes: int) -> bytearray:
+    """Shorter than asked if the connection ends."""
+    if nr_bytes > limit:
+        raise ConnectionAbortedError("a PDU is larger than any object may be")
+    data = bytearray()
+    while len(data) < nr_bytes and (chunk := connection.recv(min(nr_bytes - len(data), 2**20))):
+        data += chunk
+    return data
 
 
 def _refusal(status: int, cause: str, caller: str) -> Dataset:

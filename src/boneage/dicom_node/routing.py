@@ -24,8 +24,15 @@ _LONGEST_LIFE_YEARS = 110
 
 def why_ignored(header: Dataset, *, bone_age_studies_only: bool = False) -> str | None:
     """The reason quotes nothing from the header, so that it is safe to log."""
-    modality = text(header, "Modality").upper()
-    if UID(text(header, "SOPClassUID")) not in IMAGE_CLASSES or modality not in _MODALITIES:
+    if UID(text(header, "SOPClassUID")) not in IMAGE_CLASSES:
+        return "it is not a radiograph"
+    reason = why_series_ignored(header, bone_age_studies_only=bone_age_studies_only)
+    return reason or ("the patient is over 21" if _is_adult(header) else None)
+
+
+def why_series_ignored(header: Dataset, *, bone_age_studies_only: bool) -> str | None:
+    """What can be told from a query's answer, too."""
+    if text(header, "Modality").upper() not in _MODALITIES:
         return "it is not a radiograph"
     if not _names_bone_age(header):
         if bone_age_studies_only:
@@ -34,8 +41,6 @@ def why_ignored(header: Dataset, *, bone_age_studies_only: bool = False) -> str 
             return "the header names another body part"
     if _is_side_view(header):
         return "it is a lateral or oblique view"
-    if _is_adult(header):
-        return "the patient is over 21"
     return None
 
 

@@ -18,7 +18,7 @@ def secondary_capture(source: Dataset, picture: Image, *, revised: bool) -> Data
         sop_class_uid=SecondaryCaptureImageStorage,
         transfer_syntax_uid=ExplicitVRLittleEndian,
         modality="OT",
-        **new_series(_SERIES_NUMBER, "Bone age overlay", revised=revised),
+        **new_series(_SERIES_NUMBER, "overlay", source, revised=revised),
     )
     copy_identity(source, capture)
     origin = Dataset()

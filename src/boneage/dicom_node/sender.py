@@ -1,19 +1,18 @@
 """The Storage SCU: send files on one association, and say what became of each."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import pydicom
 from pydicom import Dataset
 from pydicom.charset import convert_encodings, custom_encoders
-from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
-from boneage.dicom_node import protocol
-from boneage.dicom_node.address import Destination
+from boneage.dicom_node.peer import Peer, PeerError, require
 
 _TEXT_VRS = ("PN", "LO", "SH", "ST", "LT", "UT", "UC")
 
@@ -23,6 +22,14 @@ class Parcel:
     path: Path
     sop_class_uid: str
 
+    def read(self) -> Dataset:
+        try:
+            return pydicom.dcmread(self.path)
+        except OSError as error:
+            gone = isinstance(error, FileNotFoundError)
+            cause = f"the stored result cannot be read: {error.strerror}"
+            raise PeerError(cause, permanent=gone) from error
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -31,65 +38,49 @@ class Receipt:
     verdict: Literal["sent", "later", "refused"]
     cause: str | None = None
 
+    @classmethod
+    def of(cls, error: PeerError) -> "Receipt":
+        return cls("refused" if error.permanent else "later", str(error))
+
+
+def receipt_of(store: Callable[[Parcel], None], parcel: Parcel) -> Receipt:
+    try:
+        store(parcel)
+    except PeerError as error:
+        return Receipt.of(error)
+    return Receipt("sent")
+
 
 @dataclass(frozen=True)
 class Sender:
-    calling_title: str
-    destination: Destination
-    timeout_seconds: float
+    peer: Peer
     character_set: str | None = None
 
     def send(self, parcels: Sequence[Parcel]) -> Generator[Receipt]:
-        """One receipt for each parcel, in order, as soon as it is known."""
-        entity = AE(self.calling_title)
-        protocol.set_timeouts(entity, self.timeout_seconds)
-        for sop_class in dict.fromkeys(parcel.sop_class_uid for parcel in parcels):
-            entity.add_requested_context(sop_class, list(protocol.UNCOMPRESSED))
-        handlers = [
-            (evt.EVT_CONN_OPEN, protocol.send_promptly),
-            (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
-        ]
-        to = self.destination
+        """A receipt for each parcel, in order. A parcel goes only as its receipt is asked for."""
         try:
-            link = entity.associate(to.host, to.port, ae_title=to.title, evt_handlers=handlers)  # type: ignore[arg-type]
-        except OSError as error:
-            yield from [Receipt("later", f"no connection: {error.strerror}")] * len(parcels)
-            return
-        try:
-            for parcel in parcels:
-                yield self._store(link, parcel)
-        finally:
-            link.release()
+            with self.peer.link(list({parcel.sop_class_uid for parcel in parcels})) as link:
+                for parcel in parcels:
+                    yield receipt_of(partial(self._store, link), parcel)
+        except PeerError as error:
+            yield from [Receipt.of(error)] * len(parcels)
 
-    def _store(self, link: Association, parcel: Parcel) -> Receipt:
-        if any(each.abstract_syntax == parcel.sop_class_uid for each in link.rejected_contexts):
-            name = pydicom.uid.UID(parcel.sop_class_uid).name
-            return Receipt("refused", f"the destination does not accept {name}")
-        if link.is_rejected and (answer := link.acceptor.primitive):
-            verdict: Literal["later", "refused"] = "refused" if answer.result == 1 else "later"
-            return Receipt(verdict, f"association rejected: {answer.reason_str}")
-        try:
-            dataset = pydicom.dcmread(parcel.path)
-        except OSError as error:
-            return Receipt("refused", f"the stored result cannot be read: {error.strerror}")
+    def _store(self, link: Association, parcel: Parcel) -> None:
+        dataset = parcel.read()
         if self.character_set:
             _recode(dataset, self.character_set)
+        require(link, parcel.sop_class_uid)
         try:
-            return _receipt(link.send_c_store(dataset))
-        except RuntimeError:  # pynetdicom's word for an association that is not established.
-            return Receipt("later", "no connection, or it was aborted")
-
-
-def _receipt(response: Dataset) -> Receipt:
-    """The peer's own comment is left out, since it may name the patient."""
-    if "Status" not in response:
-        return Receipt("later", "no answer to C-STORE")
-    status = response.Status
-    if code_to_category(status) in (STATUS_SUCCESS, STATUS_WARNING):
-        return Receipt("sent")
-    # Out of resources, processing failure and resource limitation (PS3.4 B.2.3, PS3.7 C).
-    passing = status >> 8 == 0xA7 or status in (0x0110, 0x0213)
-    return Receipt("later" if passing else "refused", f"C-STORE status 0x{status:04X}")
+            status = link.send_c_store(dataset).get("Status")
+        except RuntimeError:  # pynetdicom's word for an association that has just ended.
+            status = None
+        if status is None:
+            raise PeerError("no answer to C-STORE")
+        if code_to_category(status) not in (STATUS_SUCCESS, STATUS_WARNING):
+            # Out of resources, processing failure and resource limitation (PS3.4 B.2.3, PS3.7 C).
+            passing = status >> 8 == 0xA7 or status in (0x0110, 0x0213)
+            # The peer's own comment is left out, since it may name the patient.
+            raise PeerError(f"C-STORE status 0x{status:04X}", permanent=not passing)
 
 
 def _recode(dataset: Dataset, character_set: str) -> None:

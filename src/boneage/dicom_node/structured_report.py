@@ -54,7 +54,7 @@ def structured_report(
         previous_versions=[predecessor.as_dataset()] if predecessor else None,
         performed_procedure_codes=[codes.PROCEDURE],
         coding_schemes=[CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name=PRODUCT)],
-        **new_series(_SERIES_NUMBER, "Bone age report", revised=predecessor is not None),
+        **new_series(_SERIES_NUMBER, "report", source, revised=predecessor is not None),
     )
     report.ContentSequence = [
         language,

@@ -6,6 +6,7 @@ from functools import lru_cache
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
 from boneage.clinical.assessment import Estimate, Region
 from boneage.clinical.subject import Sex
+from boneage.models.batching import Batching
 from boneage.models.bundle import Bundle
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import Network, OnnxNetwork
@@ -44,7 +45,7 @@ class Model:
         )
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=4)
 def load_model(choice: ModelChoice) -> Model:
     return Model(choice)
 
@@ -54,4 +55,4 @@ def load_network(bundle: Bundle, name: str, choice: ModelChoice) -> Network:
         return OnnxNetwork(bundle.network(name), choice.threads)
     from boneage.models.torch_engine import TorchNetwork
 
-    return TorchNetwork.of(bundle, name, choice.device)
+    return Batching(TorchNetwork.of(bundle, name, choice.device, half=True))

@@ -13,18 +13,21 @@ from boneage.models.networks.storage import restore_network
 
 
 class TorchNetwork:
-    def __init__(self, module: nn.Module, device: str) -> None:
+    """With `half`, convolutions run in float16; the heads keep float32."""
+
+    def __init__(self, module: nn.Module, device: str, *, half: bool = False) -> None:
+        self._half = half
         self._device = _usable_device(device)
         self._module = module.to(self._device).eval()
 
     @classmethod
-    def of(cls, bundle: Bundle, name: str, device: str) -> "TorchNetwork":
+    def of(cls, bundle: Bundle, name: str, device: str, *, half: bool = False) -> "TorchNetwork":
         module = LocatorNetwork() if name == "locator" else RegionalNetwork(bundle.card.backbone)
-        return cls(restore_network(module, bundle.network(name)), device)
+        return cls(restore_network(module, bundle.network(name)), device, half=half)
 
     def __call__(self, **inputs: Array) -> dict[str, Array]:
         tensors = {name: torch.from_numpy(each).to(self._device) for name, each in inputs.items()}
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast(self._device.type, torch.float16, self._half):
             outputs = self._module(**tensors)
         return {name: each.cpu().numpy() for name, each in outputs._asdict().items()}
 

@@ -119,7 +119,10 @@ def _sex(row: dict[str, str]) -> Sex:
 
 def _months(cell: str) -> float:
     """No age reaches a thousand months, so a comma can only be a decimal one."""
-    if not re.fullmatch(r"\d+([.,]\d*)?([eE][+-]?\d+)?", cell) or float(cell.replace(",", ".")) > _OLDEST_MONTHS:
+    if (
+        not re.fullmatch(r"\d+([.,]\d*)?([eE][+-]?\d+)?", cell)
+        or float(cell.replace(",", ".")) > _OLDEST_MONTHS
+    ):
         raise InputError(f"bone age must be 0 to {_OLDEST_MONTHS} months, not {cell!r}")
     return float(cell.replace(",", "."))
 

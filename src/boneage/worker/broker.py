@@ -6,10 +6,12 @@ So a message that is lost, repeated or late does no harm, and a live study passe
 import logging
 
 from celery import Celery, current_app, shared_task, signals
+from kombu.connection import Connection
+from kombu.exceptions import OperationalError
+from redis import RedisError
 
 from boneage.clinical.errors import InputError
 from boneage.worker import leases
-from boneage.worker.logs import start_logging, whereabouts
 from boneage.worker.store import Store, open_store
 from boneage.worker.work import Work
 
@@ -18,6 +20,7 @@ log = logging.getLogger(__name__)
 _TASK = "boneage.work"
 _QUEUE = "boneage"
 _MOST_MESSAGES = 256
+_TIMEOUTS = {"socket_timeout": 5, "socket_connect_timeout": 2}
 
 
 def celery_app(broker_url: str, work: Work) -> Celery:
@@ -28,7 +31,7 @@ def celery_app(broker_url: str, work: Work) -> Celery:
         imports=[__name__],
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        broker_transport_options={"socket_timeout": 5, "socket_connect_timeout": 2},
+        broker_transport_options=_TIMEOUTS,
         task_default_queue=_QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
@@ -45,7 +48,7 @@ def celery_app(broker_url: str, work: Work) -> Celery:
 
 def run_worker(broker_url: str, work: Work, processes: int) -> int:
     """Work until told to stop, and return the exit code."""
-    start_logging(work.log_level)
+    work.logging.start()
     worker = celery_app(broker_url, work).Worker(
         pool="prefork",
         concurrency=processes,
@@ -56,6 +59,14 @@ def run_worker(broker_url: str, work: Work, processes: int) -> int:
     )
     worker.start()
     return int(worker.exitcode or 0)
+
+
+def ping(broker_url: str) -> None:
+    try:
+        with Connection(broker_url, transport_options=_TIMEOUTS) as connection:
+            connection.ensure_connection(max_retries=0)
+    except (OperationalError, RedisError) as error:
+        raise InputError(f"Redis does not answer: {error} Start it, or mend broker_url.") from error
 
 
 class Waker:
@@ -78,13 +89,7 @@ class Waker:
 @shared_task(name=_TASK)  # type: ignore[untyped-decorator]
 def work_on_next_job() -> None:
     work: Work = current_app.conf.boneage_work
-    store = open_store(work.store)
-    if claim := leases.claim_next(store, work.job_seconds):
-        try:
-            work.process(claim)
-        except Exception as error:  # noqa: BLE001 (Celery would log the exception's text)
-            cause = str(error) if isinstance(error, InputError) else whereabouts(error)
-            leases.release(store, claim, cause)
+    work.process(work.claim())
 
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]

@@ -1,5 +1,6 @@
 """A process that can be replaced: a decoder may abort or hang, with nothing for Python to catch."""
 
+import faulthandler
 import multiprocessing
 import signal
 from collections.abc import Callable
@@ -56,7 +57,7 @@ class Child:
 
     def _exchange(self, function: Callable[[], T], seconds: float) -> T:
         try:
-            self._pipe.send(function)
+            self._pipe.send((function, seconds))
             if not self._pipe.poll(seconds):
                 self.close()
                 raise CrashError(f"the work took more than {seconds:g} seconds")
@@ -75,11 +76,14 @@ def _serve(pipe: "Connection[Any, Any]") -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     with suppress(EOFError, ConnectionError):
         while True:
-            function = pipe.recv()
+            function, seconds = pipe.recv()
+            # If the parent is killed, nobody else would end a call that hangs.
+            faulthandler.dump_traceback_later(seconds + 1, exit=True)
             try:
                 answer = function()
             except InputError as error:
                 answer = InputError(str(error))
             except Exception as error:  # noqa: BLE001 (the boundary of this process)
                 answer = CrashError(whereabouts(error))
+            faulthandler.cancel_dump_traceback_later()
             pipe.send(answer)

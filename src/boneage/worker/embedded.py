@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 
-from boneage.clinical.errors import InputError
 from boneage.worker import leases
 from boneage.worker.child import Child, CrashError
 from boneage.worker.store import open_store
@@ -22,13 +21,12 @@ class EmbeddedWorker:
     def step(self) -> float:
         # First, so that a process which cannot start uses up no job's attempts.
         self.child.start()
-        seconds = self._work.job_seconds
-        claim = leases.claim_next(self._store, seconds, batch_only=self._batch_only)
-        if claim is None:
+        if not (claims := self._work.claim(batch_only=self._batch_only)):
             return _POLL_SECONDS
         try:
-            self.child.call(partial(self._work.process, claim), seconds)
-        except (CrashError, InputError) as error:
-            leases.release(self._store, claim, str(error))
+            self.child.call(partial(self._work.process, claims), self._work.job_seconds)
+        except CrashError as error:
+            for claim in claims:
+                leases.release(self._store, claim, str(error))
         self._done()
         return 0

@@ -1,8 +1,8 @@
 """Turn an arriving object into a job: once for each image, and again when it returns corrected."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydicom import Dataset
 from sqlalchemy import select, update
@@ -14,12 +14,14 @@ from boneage.dicom_node.identity import is_ours
 from boneage.dicom_node.reading import read_dicom
 from boneage.dicom_node.receiver import NoRoomError
 from boneage.dicom_node.routing import why_ignored
+from boneage.dicom_node.rules import Rule
+from boneage.worker.history import note
 from boneage.worker.sameness import pixel_print, same_details, same_image, same_patient
-from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
+from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Job, Output, now
 
-log = logging.getLogger(__name__)
+_NO_RULE = Rule(name="")
 
 
 @dataclass(frozen=True)
@@ -28,14 +30,16 @@ class Intake:
     destinations: Sequence[str]
     bone_age_studies_only: bool
     min_free_bytes: int
+    rules: Sequence[Rule] = ()
 
-    def receive(self, content: bytes, caller: str) -> None:
+    def receive(self, content: bytes, caller: str, called: str | None = None) -> None:
         """When this returns, the image and its job are on disk, or it needs neither."""
         try:
-            job = self.describe(content)
+            job = self.describe(content, caller, called)
         except InputError as error:
             with self.store.writing() as session:
-                session.add(_closed(Job(batch=False, caller=caller), JobStatus.ERROR, str(error)))
+                refused = _closed(Job(batch=False, caller=caller), JobStatus.ERROR, str(error))
+                add_job(session, refused, [], f"refused from {caller!r}: {error}")
             raise
         if job is None:
             return
@@ -44,22 +48,29 @@ class Intake:
         with self.store.writing(lock=job.sop_instance_uid) as session:
             earlier = earlier_jobs(session, job)
             if new := not any(_repeats(job, old) for old in earlier):
-                add_job(session, job, earlier)
-        if new:
-            log.info("job %d from %r: %s", job.id, caller, job.reason or job.status)
-        else:
+                ignored = f", and ignored because {job.reason}" if job.reason else ""
+                add_job(session, job, earlier, f"received from {caller!r}{ignored}")
+        if not new:
             self.drop_image(job)
 
-    def describe(self, content: bytes) -> Job | None:
+    def describe(
+        self, content: bytes, caller: str | None = None, called: str | None = None
+    ) -> Job | None:
         """The job that an object would get, not yet stored. Our own output gets none."""
         image = read_dicom(content)
         with quiet():
             if self._made_here(image):
                 return None
             job = _job_for(image)
-            job.destinations = list(self.destinations)
+            rule = next(
+                (r for r in self.rules if r.holds(partial(text, image), caller, called)), _NO_RULE
+            )
             reason = why_ignored(image, bone_age_studies_only=self.bone_age_studies_only)
             fault = why_unfileable(image)
+        to = self.destinations if rule.destinations is None else rule.destinations
+        job.destinations, job.method = list(dict.fromkeys(to)), rule.method
+        job.model_folder = str(rule.model) if rule.model else None
+        reason = f"the rule {rule.name!r} says so" if rule.ignore else reason
         if reason and job.sop_instance_uid:
             return _closed(job, JobStatus.IGNORED, reason)
         if fault:
@@ -91,7 +102,7 @@ def earlier_jobs(session: Session, job: Job) -> list[Job]:
     return [old for old in standing if same_image(old, job)]
 
 
-def add_job(session: Session, job: Job, earlier: list[Job]) -> None:
+def add_job(session: Session, job: Job, earlier: list[Job], event: str) -> None:
     """Withdraw whatever the new job puts right."""
     for old in earlier:
         if not same_patient(old, job):
@@ -100,7 +111,11 @@ def add_job(session: Session, job: Job, earlier: list[Job]) -> None:
             _withdraw(session, old, Standing.CORRECTED)
         elif old.status == JobStatus.FAILED and set(old.destinations) <= set(job.destinations):
             _closed(old, JobStatus.CANCELLED, "a later job took its place")
+            note(session, old.id, f"cancelled: {old.reason}")
+    job.files_since = now() if job.image_file else None
     session.add(job)
+    session.flush()
+    note(session, job.id, event)
 
 
 def _job_for(image: Dataset) -> Job:
@@ -153,7 +168,7 @@ def _withdraw(session: Session, job: Job, standing: Standing) -> None:
     session.execute(
         update(Delivery)
         .where(Delivery.output_id.in_(select(Output.id).where(Output.job_id == job.id)))
-        .where(Delivery.state != DeliveryState.SENT)
+        .where(Delivery.state.in_(UNSETTLED))
         .values(state=DeliveryState.CANCELLED)
     )
-    log.warning("job %d is %s: see `boneage jobs withdrawn`", job.id, standing)
+    note(session, job.id, f"{standing}: see `boneage jobs withdrawn`", trouble=True)

@@ -1,6 +1,6 @@
 """Who works on which job. The attempt is counted before the work, so a crash counts too."""
 
-import logging
+import socket
 import uuid
 from dataclasses import dataclass
 from datetime import timedelta
@@ -8,11 +8,10 @@ from datetime import timedelta
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session
 
+from boneage.worker.history import note
 from boneage.worker.states import JobStatus
 from boneage.worker.store import Store
 from boneage.worker.tables import Job, now
-
-log = logging.getLogger(__name__)
 
 _MOST_ATTEMPTS = 3
 # A lease outlasts the time limit, by which its worker has been killed.
@@ -27,15 +26,26 @@ class Claim:
     lease: str
 
 
-def claim_next(store: Store, job_seconds: float, *, batch_only: bool = False) -> Claim | None:
-    """The oldest live job, or else the oldest batch job."""
-    waiting = select(Job).where(_waiting(batch_only)).order_by(Job.batch, Job.id).limit(1)
+def claim(store: Store, seconds: float, most: int = 1, *, batch_only: bool = False) -> list[Claim]:
+    """The oldest live jobs, or else the oldest batch jobs.
+
+    A job that has been tried before goes alone, so that its next crash takes no other with it.
+    """
+    waiting = select(Job).where(_waiting(batch_only)).order_by(Job.batch, Job.id).limit(most)
     with store.writing() as session:
-        if (job := session.scalar(waiting.with_for_update(skip_locked=True))) is None:
-            return None
-        job.status, job.attempts, job.lease = JobStatus.RUNNING, job.attempts + 1, uuid.uuid4().hex
-        job.free_at = now() + timedelta(seconds=job_seconds + _GRACE_SECONDS)
-        return Claim(job.id, job.lease)
+        jobs = session.scalars(waiting.with_for_update(skip_locked=True)).all()
+        fresh = [job for job in jobs if not job.attempts and job.batch == jobs[0].batch]
+        claims = []
+        for job in jobs[:1] if jobs and jobs[0].attempts else fresh:
+            job.status, job.attempts, job.lease = (
+                JobStatus.RUNNING,
+                job.attempts + 1,
+                uuid.uuid4().hex,
+            )
+            job.free_at = now() + timedelta(seconds=seconds + _GRACE_SECONDS)
+            note(session, job.id, f"attempt {job.attempts} began on {socket.gethostname()}")
+            claims.append(Claim(job.id, job.lease))
+        return claims
 
 
 def held(session: Session, claim: Claim) -> Job | None:
@@ -47,7 +57,7 @@ def held(session: Session, claim: Claim) -> Job | None:
 def release(store: Store, claim: Claim, cause: str) -> None:
     with store.writing() as session:
         if job := held(session, claim):
-            _give_up_attempt(job, cause)
+            _give_up_attempt(session, job, cause)
             job.free_at = now() + job.attempts * _PAUSE
 
 
@@ -55,8 +65,8 @@ def sweep(store: Store) -> None:
     """Take back the jobs of workers that died."""
     expired = select(Job).where(Job.status == JobStatus.RUNNING, Job.free_at < now())
     with store.writing() as session:
-        for job in session.scalars(expired.with_for_update(skip_locked=True)):
-            _give_up_attempt(job, "the worker died or ran out of time")
+        for job in session.scalars(expired.with_for_update(skip_locked=True)).all():
+            _give_up_attempt(session, job, "the worker died or ran out of time")
 
 
 def count_waiting(store: Store, most: int) -> int:
@@ -70,8 +80,8 @@ def _waiting(batch_only: bool) -> ColumnElement[bool]:
     return waiting & Job.batch.is_(True) if batch_only else waiting
 
 
-def _give_up_attempt(job: Job, cause: str) -> None:
+def _give_up_attempt(session: Session, job: Job, cause: str) -> None:
     job.status, job.reason, job.lease = JobStatus.WAITING, cause, None
     if job.attempts >= _MOST_ATTEMPTS:
         job.status, job.finished_at = JobStatus.FAILED, now()
-    log.warning("job %d, attempt %d: %s; it is now %s", job.id, job.attempts, cause, job.status)
+    note(session, job.id, f"attempt {job.attempts}: {cause}; it is now {job.status}", trouble=True)

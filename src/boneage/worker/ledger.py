@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session, selectinload
 
 from boneage.clinical.errors import InputError
-from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
+from boneage.worker.history import note
+from boneage.worker.outbox import named
+from boneage.worker.states import UNSETTLED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Fact, Job, Output, now
 
 Record = dict[str, Any]
-
-_UNSENT = (DeliveryState.PENDING, DeliveryState.REFUSED)
 
 
 def list_jobs(store: Store, status: JobStatus | None, limit: int) -> list[Record]:
@@ -27,7 +27,16 @@ def list_jobs(store: Store, status: JobStatus | None, limit: int) -> list[Record
 
 def describe_jobs(store: Store, numbers: Sequence[int]) -> list[Record]:
     with store.reading() as session:
-        return [_record(store, job) for job in numbered(session, numbers)]
+        return [
+            _record(store, job)
+            | {
+                "earlier_result": session.get_one(Job, job.earlier_id).result
+                if job.earlier_id
+                else None,
+                "history": [f"{_stamp(event.at)} {event.text}" for event in job.events],
+            }
+            for job in numbered(session, numbers)
+        ]
 
 
 def numbered(session: Session, numbers: Sequence[int]) -> Sequence[Job]:
@@ -52,7 +61,9 @@ def withdrawn(store: Store) -> list[Record]:
                 "study_uid": each.output.job.study_uid,
                 "sop_instance_uid": each.output.sop_instance_uid,
             }
-            for each in session.scalars(query.where(Job.standing != Standing.CURRENT, tried))
+            for each in session.scalars(
+                query.where(Job.standing.in_([Standing.CORRECTED, Standing.MISFILED]), tried)
+            )
         ]
 
 
@@ -68,21 +79,25 @@ def retry(store: Store, numbers: Sequence[int]) -> tuple[int, int]:
         for job in jobs:
             job.status, job.attempts = JobStatus.WAITING, 0
             job.finished_at = job.free_at = None
+            note(session, job.id, "queued again by `jobs retry`")
         deliveries = session.scalars(refused.with_for_update()).all()
         for delivery in deliveries:
             _queue(delivery)
+            note(
+                session, delivery.output.job_id, f"{named(delivery)}: queued again by `jobs retry`"
+            )
         return len(jobs), len(deliveries)
 
 
-def resend(store: Store, numbers: Sequence[int], named: Sequence[str]) -> tuple[int, int]:
-    """Queue stored objects for the named destinations of the node, or else for all of them.
+def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> tuple[int, int]:
+    """Queue stored objects for the chosen destinations of the node, or else for all of them.
 
     What still waits for a destination that the node has dropped is cancelled. Gives both counts.
     """
     queued = cancelled = 0
     with store.writing() as session:
         served = _served(session)
-        if not served or not set(named) <= set(served):
+        if not served or not set(chosen) <= set(served):
             raise InputError(
                 f"the node was last started to send to: {', '.join(served) or 'nobody'}"
             )
@@ -91,12 +106,15 @@ def resend(store: Store, numbers: Sequence[int], named: Sequence[str]) -> tuple[
             if job.standing != Standing.CURRENT or not job.outputs:
                 why = job.status if job.standing == Standing.CURRENT else job.standing
                 raise InputError(f"job {job.id} has nothing to send: it is {why}")
+            if job.files_since is None:
+                raise InputError(f"retention has removed the files of job {job.id}")
+            note(session, job.id, "queued by `jobs resend`")
             for output in job.outputs:
                 rows = {each.destination: each for each in output.deliveries}
                 for each in rows.values():
-                    if each.state in _UNSENT and each.destination not in served:
+                    if each.state in UNSETTLED and each.destination not in served:
                         each.state, cancelled = DeliveryState.CANCELLED, cancelled + 1
-                for destination in dict.fromkeys(named or served):
+                for destination in dict.fromkeys(chosen or served):
                     if destination not in rows:
                         rows[destination] = Delivery(destination=destination, batch=job.batch)
                         output.deliveries.append(rows[destination])
@@ -113,31 +131,8 @@ def announce_destinations(store: Store, destinations: Sequence[str]) -> None:
 def stranded(store: Store) -> list[int]:
     """Jobs with objects that wait for a destination which the node no longer has."""
     with store.reading() as session:
-        lost = Delivery.state.in_(_UNSENT) & Delivery.destination.not_in(_served(session))
+        lost = Delivery.state.in_(UNSETTLED) & Delivery.destination.not_in(_served(session))
         return list(session.scalars(select(Output.job_id).join(Delivery).where(lost).distinct()))
-
-
-def overview(store: Store) -> Record:
-    """Counts and ages alone, which name nobody."""
-    open_jobs = select(Job.status, func.count()).group_by(Job.status)
-    open_jobs = open_jobs.where(Job.status.in_([*UNFINISHED, JobStatus.FAILED]))
-    unsent = select(Delivery.state, func.count()).group_by(Delivery.state)
-    unsent = unsent.where(Delivery.state.in_(_UNSENT))
-    live = select(func.min(Job.received_at)).where(Job.status.in_(UNFINISHED), Job.batch.is_(False))
-    outgoing = select(func.min(Delivery.queued_at))
-    outgoing = outgoing.where(Delivery.state == DeliveryState.PENDING, Delivery.batch.is_(False))
-    with store.reading() as session:
-        counts = dict([*session.execute(open_jobs), *session.execute(unsent)])
-        oldest_job, oldest_delivery = session.scalar(live), session.scalar(outgoing)
-    return {
-        "jobs_waiting": counts.get(JobStatus.WAITING, 0),
-        "jobs_running": counts.get(JobStatus.RUNNING, 0),
-        "jobs_failed": counts.get(JobStatus.FAILED, 0),
-        "deliveries_pending": counts.get(DeliveryState.PENDING, 0),
-        "deliveries_refused": counts.get(DeliveryState.REFUSED, 0),
-        "oldest_live_job_seconds": _seconds_since(oldest_job),
-        "oldest_live_delivery_seconds": _seconds_since(oldest_delivery),
-    }
 
 
 def _served(session: Session) -> list[str]:
@@ -145,12 +140,12 @@ def _served(session: Session) -> list[str]:
     return fact.value if fact else []
 
 
-def _seconds_since(time: datetime | None) -> float:
-    return round((now() - time).total_seconds(), 1) if time else 0.0
-
-
 def _jobs() -> Select[Job]:
     return select(Job).options(selectinload(Job.outputs).selectinload(Output.deliveries))
+
+
+def _stamp(time: datetime) -> str:
+    return f"{time.isoformat(timespec='seconds')}Z"
 
 
 def _queue(delivery: Delivery) -> None:
@@ -165,13 +160,15 @@ def _record(store: Store, job: Job) -> Record:
         "reason": job.reason,
         "batch": job.batch,
         "attempts": job.attempts,
-        "received_at": f"{job.received_at.isoformat(timespec='seconds')}Z",
+        "received_at": _stamp(job.received_at),
         "caller": job.caller,
         "accession": job.accession,
         "study_uid": job.study_uid,
         "sop_instance_uid": job.sop_instance_uid,
         "result": job.result,
-        "files": {output.kind: str(store.path(output.file)) for output in job.outputs},
+        "files": {
+            output.kind: str(store.path(output.file)) for output in job.outputs if output.file
+        },
         "deliveries": [
             {
                 "object": output.kind,

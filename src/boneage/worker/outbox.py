@@ -1,32 +1,53 @@
 """Deliver results to one destination. This is the only place that retries a delivery."""
 
-import logging
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 
-from boneage.dicom_node.sender import Parcel, Receipt, Sender
+from boneage.dicom_node.sender import Parcel, Receipt
+from boneage.worker.history import note
 from boneage.worker.states import DeliveryState
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Output, now
 
-log = logging.getLogger(__name__)
-
 _POLL_SECONDS = 0.2
 # However long the backlog, a destination in trouble is called no more often than this.
 _REST_AFTER_FAILURE_SECONDS = 1.0
-_LONGEST_BACKOFF_SECONDS = 60
-# If we die while sending, the same bytes go again after this long.
-_LEASE = timedelta(seconds=45)
+_LONGEST_BACKOFF_SECONDS = 50
+
+
+def due(destination: str, state: DeliveryState) -> Select[Delivery]:
+    """Live results first, locked against other senders."""
+    return (
+        select(Delivery)
+        .where(Delivery.state == state, Delivery.destination == destination)
+        .where(Delivery.due_at <= now())
+        .order_by(Delivery.batch, Delivery.due_at, Delivery.id)
+        .with_for_update(skip_locked=True)
+    )
+
+
+def backoff(attempts: int) -> timedelta:
+    return timedelta(seconds=min(2 ** min(attempts - 1, 16), _LONGEST_BACKOFF_SECONDS))
+
+
+def named(delivery: Delivery) -> str:
+    return f"{delivery.output.kind} to {delivery.destination}"
 
 
 @dataclass(frozen=True)
 class Outbox:
+    """If we die while sending, the same bytes go again once the `lease` is over."""
+
     store: Store
-    sender: Sender
+    destination: str
+    send: Callable[[Sequence[Parcel]], Generator[Receipt]]
     patience: timedelta
+    lease: timedelta
+    commits: bool = False
     batch_only: bool = False
 
     def step(self) -> float:
@@ -35,7 +56,7 @@ class Outbox:
         if not parcels:
             return _POLL_SECONDS
         rest = 0.0
-        with closing(self.sender.send(list(parcels.values()))) as receipts:
+        with closing(self.send(list(parcels.values()))) as receipts:
             for receipt, number in zip(receipts, parcels, strict=True):
                 if receipt.verdict == "later":
                     rest = _REST_AFTER_FAILURE_SECONDS
@@ -45,25 +66,19 @@ class Outbox:
 
     def _take(self) -> dict[int, Parcel]:
         """A job's objects go together at first. A retry goes alone, so that it blocks no other."""
-        due = (
-            select(Delivery)
-            .where(Delivery.state == DeliveryState.PENDING, Delivery.due_at <= now())
-            .where(Delivery.destination == str(self.sender.destination))
-            .order_by(Delivery.batch, Delivery.due_at, Delivery.id)
-            .with_for_update(skip_locked=True)
-        )
+        waiting = due(self.destination, DeliveryState.PENDING)
         if self.batch_only:
-            due = due.where(Delivery.batch.is_(True))
+            waiting = waiting.where(Delivery.batch.is_(True))
         with self.store.writing() as session:
-            if (first := session.scalar(due.limit(1))) is None:
+            if (first := session.scalar(waiting.limit(1))) is None:
                 return {}
             of_job = select(Output.id).where(Output.job_id == first.output.job_id)
-            together = due.where(Delivery.output_id.in_(of_job))
+            together = waiting.where(Delivery.output_id.in_(of_job))
             taken = [first] if first.attempts else session.scalars(together).all()
             for each in taken:
-                each.attempts, each.due_at = each.attempts + 1, now() + _LEASE
+                each.attempts, each.due_at = each.attempts + 1, now() + self.lease
             return {
-                each.id: Parcel(self.store.path(each.output.file), each.output.sop_class_uid)
+                each.id: Parcel(self.store.path(str(each.output.file)), each.output.sop_class_uid)
                 for each in taken
             }
 
@@ -71,19 +86,19 @@ class Outbox:
         """False if the job was withdrawn meanwhile, so that no more of it should go."""
         with self.store.writing() as session:
             delivery = session.get_one(Delivery, number, with_for_update=True)
-            wanted = delivery.state != DeliveryState.CANCELLED
+            job_id, wanted = delivery.output.job_id, delivery.state != DeliveryState.CANCELLED
             news, delivery.cause = receipt.cause != delivery.cause, receipt.cause
             if receipt.verdict == "sent":
                 # Even if it was cancelled on the way: the destination has it now.
-                delivery.state, delivery.sent_at = DeliveryState.SENT, now()
+                asking = self.commits and wanted
+                delivery.state = DeliveryState.UNCONFIRMED if asking else DeliveryState.SENT
+                delivery.sent_at = delivery.due_at = now()
+                note(session, job_id, f"{named(delivery)}: sent")
             elif delivery.state == DeliveryState.PENDING:
-                wait = min(2 ** min(delivery.attempts - 1, 16), _LONGEST_BACKOFF_SECONDS)
-                delivery.due_at = now() + timedelta(seconds=wait)
+                delivery.due_at = now() + backoff(delivery.attempts)
                 if receipt.verdict == "refused" or now() - delivery.queued_at > self.patience:
                     delivery.state, news = DeliveryState.REFUSED, True
-            what = f"job {delivery.output.job_id}: {delivery.output.kind} to {delivery.destination}"
-        if receipt.verdict == "sent":
-            log.info("%s: sent", what)
-        elif news:
-            log.warning("%s: %s (%s)", what, delivery.state, receipt.cause)
+                if news:
+                    text = f"{named(delivery)}: {delivery.state} ({receipt.cause})"
+                    note(session, job_id, text, trouble=True)
         return wanted

@@ -11,7 +11,7 @@ from boneage.clinical.assessment import Assessment, interpret, rejected, unknown
 from boneage.clinical.errors import NotAssessableError
 from boneage.clinical.subject import SEXES, Subject
 from boneage.dicom_node.header import quiet, subject_of
-from boneage.dicom_node.identity import Reference, is_ours
+from boneage.dicom_node.identity import Reference, exposure, is_ours
 from boneage.dicom_node.overlay import PANE, Figure, draw_overlay
 from boneage.dicom_node.pixels import Greys, renderings
 from boneage.models.alignment import to_eight_bits
@@ -27,9 +27,10 @@ class Outcome:
     result: Assessment
     greys: Greys | None = None
     prepared: Prepared | None = None
+    exposure: str = ""
 
     def overlay(self, *, revised: bool = False) -> Image:
-        return draw_overlay(self.result, self._figure(), revised=revised)
+        return draw_overlay(self.result, self._figure(), exposure=self.exposure, revised=revised)
 
     def reports(
         self,
@@ -67,6 +68,8 @@ def assess_image(source: Dataset | Greys, model: Model, given: Subject | None = 
     with quiet():
         subject = subject_of(source) if isinstance(source, Dataset) else Subject()
         outcome = _assess(source, model, subject.overridden_by(given or Subject()))
+        if isinstance(source, Dataset):
+            outcome = replace(outcome, exposure=exposure(source))
     result = replace(outcome.result, method=model.card.method, model_version=model.card.version)
     for seen in (outcome.prepared, outcome.greys):
         result = result.warned(*seen.warnings) if seen else result

@@ -1,9 +1,7 @@
 """Carry one claimed job through the pipeline, and record its result and deliveries at once."""
 
-import logging
 from dataclasses import replace
 from importlib import import_module
-from io import BytesIO
 from pathlib import Path
 
 from pydicom import Dataset
@@ -12,18 +10,18 @@ from sqlalchemy.orm import Session
 
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.errors import InputError
+from boneage.dicom_node.header import encoded
 from boneage.dicom_node.identity import Reference
 from boneage.dicom_node.reading import read_dicom
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
+from boneage.worker.history import note
 from boneage.worker.leases import Claim, held
 from boneage.worker.pipeline import Outcome, assess_image
 from boneage.worker.sameness import same_image, same_patient
 from boneage.worker.states import DeliveryState, Standing
 from boneage.worker.store import Store, StoreAddress, open_store
 from boneage.worker.tables import Delivery, Job, Output, now
-
-log = logging.getLogger(__name__)
 
 
 def warm_up(choice: ModelChoice) -> None:
@@ -77,11 +75,9 @@ def _predecessor(session: Session, job: Job) -> Reference | None:
 
 
 def _kept(store: Store, kind: str, report: Dataset) -> Output:
-    content = BytesIO()
-    report.save_as(content, enforce_file_format=True)
     return Output(
         kind=kind,
-        file=store.keep("results", content.getvalue()),
+        file=store.keep("results", encoded(report)),
         series_uid=report.SeriesInstanceUID,
         sop_class_uid=report.SOPClassUID,
         sop_instance_uid=report.SOPInstanceUID,
@@ -98,9 +94,8 @@ def _finish(store: Store, claim: Claim, outcome: Outcome, outputs: list[Output])
                 output.deliveries = [
                     Delivery(destination=each, batch=job.batch) for each in job.destinations
                 ]
-            job.outputs = outputs
-    if job:
-        log.info("job %d: %s", job.id, job.status)
-    else:
+            job.outputs, job.model_version = outputs, result.model_version
+            note(session, job.id, f"{job.status} by model {job.model_version}")
+    if not job:
         for output in outputs:
-            store.path(output.file).unlink()
+            store.path(str(output.file)).unlink()

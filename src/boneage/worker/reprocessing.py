@@ -1,21 +1,21 @@
-"""Queue batch jobs, from the store or from files, and follow them to their end."""
+"""Queue batch jobs, from the store or from elsewhere, and follow them to their end."""
 
+import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
 
-from sqlalchemy import select
-from sqlalchemy.orm import defer
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session, defer
 
 from boneage.clinical.errors import InputError
-from boneage.dicom_node.reading import read_bytes
+from boneage.dicom_node.query import Search
 from boneage.models.choice import ModelChoice
 from boneage.worker.intake import Intake, add_job, earlier_jobs
 from boneage.worker.ledger import numbered
 from boneage.worker.sameness import same_details
 from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
-from boneage.worker.tables import Delivery, Job, Output
+from boneage.worker.tables import Delivery, Fact, Job, Output
 
 _INHERITED = (
     "image_file",
@@ -32,8 +32,28 @@ _INHERITED = (
 )
 
 
-def choose_stored(store: Store, numbers: Sequence[int], status: JobStatus | None) -> list[int]:
-    """The named jobs; or else each stored image's latest job, if it has this status."""
+@dataclass(frozen=True)
+class Filter:
+    """The status and model version are those of the image's latest job."""
+
+    search: Search = field(default_factory=Search)
+    status: JobStatus | None = None
+    model_version: str | None = None
+
+    def admits(self, image: Job, latest: Job | None) -> bool:
+        wanted, day = self.search, image.study_date
+        return (
+            wanted.accession in (None, image.accession)
+            and wanted.patient_id in (None, image.patient_id)
+            and (wanted.since is None or (day is not None and day >= wanted.since))
+            and (wanted.until is None or (day is not None and day <= wanted.until))
+            and self.status in (None, latest and latest.status)
+            and self.model_version in (None, latest and latest.model_version)
+        )
+
+
+def choose_stored(store: Store, numbers: Sequence[int], wanted: Filter) -> list[int]:
+    """Of the named jobs, or else of each stored image's latest job, those that pass."""
     with store.reading() as session:
         for job in numbered(session, numbers):
             if job.standing != Standing.CURRENT:
@@ -41,61 +61,104 @@ def choose_stored(store: Store, numbers: Sequence[int], status: JobStatus | None
                     f"job {job.id} is {job.standing}; reprocess the job that replaced it"
                 )
             if not job.image_file:
-                raise InputError(f"job {job.id} has no stored image: it is {job.status}")
+                raise InputError(f"job {job.id} has no stored image; fetch it with --from")
         query = select(Job).where(Job.standing == Standing.CURRENT, Job.image_file.is_not(None))
         query = query.where(Job.id.in_(numbers)) if numbers else query
-        jobs = session.scalars(query.options(defer(Job.result)).order_by(Job.id)).yield_per(1000)
+        query = query.options(defer(Job.result)).order_by(Job.id).execution_options(yield_per=1000)
         latest = {
-            (job.sop_instance_uid, job.study_uid, job.patient_id): (job.id, job.status)
-            for job in jobs
+            (job.sop_instance_uid, job.study_uid, job.patient_id): wanted.admits(job, job)
+            and job.id
+            for job in session.scalars(query)
         }
-    return [number for number, found in latest.values() if status in (None, found)]
+    return [number for number in latest.values() if number]
+
+
+def open_run(store: Store, command: str) -> str:
+    """The unfinished run of the same command, if there is one."""
+    with store.writing(lock=command) as session:
+        if (fact := session.get(Fact, f"run {command}")) is None:
+            session.add(fact := Fact(name=f"run {command}", value=uuid.uuid4().hex))
+        return str(fact.value)
+
+
+def close_run(store: Store, command: str) -> None:
+    with store.writing() as session:
+        session.execute(delete(Fact).where(Fact.name == f"run {command}"))
+
+
+def jobs_of_run(store: Store, run: str) -> dict[int, str]:
+    """Each job's number and source."""
+    with store.reading() as session:
+        found = session.execute(select(Job.id, Job.source).where(Job.run == run).order_by(Job.id))
+        return {number: str(source) for number, source in found}
+
+
+@dataclass(frozen=True)
+class Passed:
+    """Why an image gets no job. In a dry run, one that would is `selected`."""
+
+    status: str
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Adding gives the new job's number, or why there is none; in a dry run it gives None."""
+    """Without a run, it is a dry one. Adding gives None for an image that the filter leaves out."""
 
     intake: Intake
     model: ModelChoice
-    dry_run: bool
+    run: str | None
+    wanted: Filter = field(default_factory=Filter)
 
-    def add_stored(self, number: int) -> int | None:
-        if self.dry_run:
-            return None
+    def add_stored(self, number: int, source: str) -> int | Passed:
+        if self.run is None:
+            return Passed("selected")
         with self.intake.store.reading() as session:
+            uid = session.get_one(Job, number).sop_instance_uid
+        with self.intake.store.writing(lock=uid) as session:
             old = session.get_one(Job, number)
-        job = Job(**{name: getattr(old, name) for name in _INHERITED})
-        job.destinations = list(self.intake.destinations)
-        return self._add(job)
+            if not old.image_file or old.standing != Standing.CURRENT:
+                raise InputError("its image has since been corrected or removed")
+            job = Job(**{name: getattr(old, name) for name in _INHERITED})
+            job.destinations = list(dict.fromkeys(self.intake.destinations))
+            return self._add(session, job, source)
 
-    def add_file(self, path: Path) -> int | str | None:
-        content = read_bytes(path)
-        job = self.intake.describe(content)
-        if job is None or job.status == JobStatus.IGNORED:
-            return job.reason if job else "it is one of our own reports"
-        if self.dry_run:
-            return None
+    def add_object(self, content: bytes, source: str) -> int | Passed | None:
+        if (job := self.intake.describe(content)) is None:
+            return Passed(JobStatus.IGNORED, "it is one of our own reports")
+        with self.intake.store.reading() as session:
+            if not self.wanted.admits(job, _latest(earlier_jobs(session, job))):
+                return None
+        if job.status == JobStatus.IGNORED:
+            return Passed(JobStatus.IGNORED, job.reason)
+        if self.run is None:
+            return Passed("selected")
         self.intake.keep_image(job, content)
         try:
-            return self._add(job)
+            with self.intake.store.writing(lock=job.sop_instance_uid) as session:
+                return self._add(session, job, source)
         except InputError:
             self.intake.drop_image(job)
             raise
 
-    def _add(self, job: Job) -> int:
-        job.batch, job.method = True, self.model.method
+    def _add(self, session: Session, job: Job, source: str) -> int:
+        job.batch, job.run, job.source, job.method = True, self.run, source, self.model.method
         job.model_folder = str(self.model.folder.resolve()) if self.model.folder else None
-        with self.intake.store.writing(lock=job.sop_instance_uid) as session:
-            earlier = earlier_jobs(session, job)
+        earlier = earlier_jobs(session, job)
+        for old in earlier:
             # An archive may hold an image as it was before a correction, so the PACS's word stands.
-            for old in earlier:
-                if not (old.batch or same_details(old, job)):
-                    raise InputError(
-                        f"the PACS sent this image with other details, as job {old.id}"
-                    )
-            add_job(session, job, earlier)
+            if not (old.batch or same_details(old, job)):
+                raise InputError(f"the PACS sent this image with other details, as job {old.id}")
+            if old.run == self.run:
+                raise InputError(f"it is the same image as {old.source}")
+        before = _latest([old for old in earlier if old.result and same_details(old, job)])
+        job.earlier_id = before.id if before else None
+        add_job(session, job, earlier, "queued for reprocessing")
         return job.id
+
+
+def _latest(jobs: Sequence[Job]) -> Job | None:
+    return max(jobs, key=lambda job: job.id, default=None)
 
 
 def unsettled(store: Store, numbers: Sequence[int]) -> set[int]:

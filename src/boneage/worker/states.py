@@ -25,6 +25,12 @@ class Standing(StrEnum):
 
 class DeliveryState(StrEnum):
     PENDING = "pending"
+    UNCONFIRMED = "unconfirmed"  # Sent, and storage commitment is awaited.
     SENT = "sent"
+    COMMITTED = "committed"
     REFUSED = "refused"
     CANCELLED = "cancelled"
+
+
+UNSENT = (DeliveryState.PENDING, DeliveryState.REFUSED)
+UNSETTLED = (*UNSENT, DeliveryState.UNCONFIRMED)

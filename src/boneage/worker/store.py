@@ -19,6 +19,7 @@ from boneage.clinical.errors import InputError
 from boneage.worker.tables import Fact
 
 _SQLITE_FILE = "boneage.sqlite"
+PAIRING = "store"
 _MARKER_FILE = "store-id"
 
 
@@ -66,13 +67,13 @@ class Store:
     def _check_pairing(self, session: Session) -> None:
         """A worker on the wrong folder, or an unmounted one, would fail every job it claimed."""
         marker = self.path(_MARKER_FILE)
-        if (known := session.get(Fact, "store")) is None:
+        if (known := session.get(Fact, PAIRING)) is None:
             if self.path("images").exists():
                 raise InputError(
                     f"{marker.parent} is the data directory of another database; "
                     "is BONEAGE_DATABASE_URL the same as the node's?"
                 )
-            session.add(known := Fact(name="store", value=uuid.uuid4().hex))
+            session.add(known := Fact(name=PAIRING, value=uuid.uuid4().hex))
             with marker.open("w") as stream:
                 stream.write(known.value)
                 stream.flush()
@@ -95,6 +96,12 @@ class Store:
     def reading(self) -> Session:
         return Session(self.engine)
 
+    def snapshot(self) -> Session:
+        """Every query in it sees the same moment, as any transaction does on SQLite."""
+        if self.engine.name == "postgresql":
+            return Session(self.engine.execution_options(isolation_level="REPEATABLE READ"))
+        return self.reading()
+
     def path(self, file: str) -> Path:
         return self.address.data_dir / file
 
@@ -102,13 +109,17 @@ class Store:
         """Put a file safely on disk under a name of our own, never one that a sender chose."""
         name = uuid.uuid4().hex
         file = f"{kind}/{name[:2]}/{name}.dcm"
+        self.write(file, content)
+        return file
+
+    def write(self, file: str, content: bytes) -> None:
         path = self.path(file)
         for folder in (path.parents[1], path.parent):
             with suppress(FileExistsError):
                 folder.mkdir(mode=0o700)
                 _sync_folder(folder.parent)
         try:
-            with open(path, "xb", opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
+            with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
                 stream.write(content)
                 stream.flush()
                 os.fsync(stream.fileno())
@@ -116,7 +127,6 @@ class Store:
             path.unlink(missing_ok=True)
             raise
         _sync_folder(path.parent)
-        return file
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.address.data_dir).free

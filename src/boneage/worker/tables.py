@@ -37,23 +37,25 @@ class Job(Base):
     """One assessment of one image."""
 
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "status", "batch", "id"),)
+    __table_args__ = (Index(None, "status", "batch", "id"), Index(None, "status", "id"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
     status: Mapped[str] = mapped_column(default=JobStatus.WAITING)
-    standing: Mapped[str] = mapped_column(default=Standing.CURRENT)
+    standing: Mapped[str] = mapped_column(default=Standing.CURRENT, index=True)
     batch: Mapped[bool]
     reason: Mapped[str | None]
     caller: Mapped[str | None]
     received_at: Mapped[datetime] = mapped_column(default=now)
     finished_at: Mapped[datetime | None]
+    # Set while the job has files that retention may one day remove.
+    files_since: Mapped[datetime | None] = mapped_column(index=True)
     attempts: Mapped[int] = mapped_column(default=0)
     # Only the holder of this token may finish the job, and nobody may claim it before it is free.
     lease: Mapped[str | None]
     free_at: Mapped[datetime | None]
 
     # Relative to the data directory. Jobs that reprocess an image share its file.
-    image_file: Mapped[str | None]
+    image_file: Mapped[str | None] = mapped_column(index=True)
     sop_instance_uid: Mapped[str] = mapped_column(default="", index=True)
     pixel_print: Mapped[str] = mapped_column(default="")
     decoded: Mapped[bool | None]
@@ -66,13 +68,33 @@ class Job(Base):
     sex: Mapped[str | None]
     birth_date: Mapped[date | None]
 
-    # A batch job may ask for another model than the workers' own.
+    # The run of `reprocess` that made a batch job, where it got the image, and the job it redoes.
+    run: Mapped[str | None] = mapped_column(index=True)
+    source: Mapped[str | None]
+    earlier_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"))
+
+    # A rule or a batch may ask for another model than the workers' own.
     method: Mapped[str | None]
     model_folder: Mapped[str | None]
     destinations: Mapped[list[str]] = mapped_column(JSON, default=list)
     result: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    model_version: Mapped[str | None]
 
     outputs: Mapped[list["Output"]] = relationship(back_populates="job", order_by="Output.id")
+    events: Mapped[list["Event"]] = relationship(back_populates="job", order_by="Event.id")
+
+
+class Event(Base):
+    """A line of a job's history. It names nobody."""
+
+    __tablename__ = "events"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
+    at: Mapped[datetime] = mapped_column(default=now)
+    text: Mapped[str]
+
+    job: Mapped[Job] = relationship(back_populates="events")
 
 
 class Output(Base):
@@ -83,7 +105,8 @@ class Output(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     job_id: Mapped[int] = mapped_column(ForeignKey("jobs.id"), index=True)
     kind: Mapped[str]
-    file: Mapped[str]
+    # None once retention has removed it.
+    file: Mapped[str | None]
     series_uid: Mapped[str]
     sop_class_uid: Mapped[str]
     sop_instance_uid: Mapped[str] = mapped_column(index=True)
@@ -110,5 +133,7 @@ class Delivery(Base):
     due_at: Mapped[datetime] = mapped_column(default=now)
     sent_at: Mapped[datetime | None]
     cause: Mapped[str | None]
+    # Of the request for storage commitment.
+    transaction_uid: Mapped[str | None] = mapped_column(index=True)
 
     output: Mapped[Output] = relationship(back_populates="deliveries")

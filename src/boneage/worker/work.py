@@ -1,28 +1,47 @@
 """What a worker process is told, and what it does. Its parent need not load the pipeline."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from boneage.clinical.errors import InputError
 from boneage.models.choice import ModelChoice
+from boneage.worker import leases
 from boneage.worker.leases import Claim
-from boneage.worker.logs import start_logging
-from boneage.worker.store import StoreAddress
+from boneage.worker.logs import Logging, whereabouts
+from boneage.worker.store import StoreAddress, open_store
 
 
 @dataclass(frozen=True)
 class Work:
+    """A worker takes up to `at_once` jobs together, so that a GPU can batch them."""
+
     store: StoreAddress
     model: ModelChoice
     three_d_sr: bool
     job_seconds: float
-    log_level: str
+    at_once: int
+    logging: Logging
 
     def warm_up(self) -> None:
         from boneage.worker.processing import warm_up
 
-        start_logging(self.log_level)
+        self.logging.start()
         warm_up(self.model)
 
-    def process(self, claim: Claim) -> None:
+    def claim(self, *, batch_only: bool = False) -> list[Claim]:
+        store = open_store(self.store)
+        return leases.claim(store, self.job_seconds, self.at_once, batch_only=batch_only)
+
+    def process(self, claims: Sequence[Claim]) -> None:
+        with ThreadPoolExecutor(self.at_once) as pool:
+            list(pool.map(self._attempt, claims))
+
+    def _attempt(self, claim: Claim) -> None:
         from boneage.worker.processing import process
 
-        process(claim, self.store, self.model, three_d=self.three_d_sr)
+        try:
+            process(claim, self.store, self.model, three_d=self.three_d_sr)
+        except Exception as error:  # noqa: BLE001 (the boundary of a job)
+            cause = str(error) if isinstance(error, InputError) else whereabouts(error)
+            leases.release(open_store(self.store), claim, cause)

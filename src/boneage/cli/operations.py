@@ -1,0 +1,80 @@
+"""`boneage check`, `backup` and `restore`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit
+
+from boneage.cli import options
+from boneage.cli.terminal import complain, progress_bars, say, say_json
+from boneage.clinical.errors import InputError
+
+
+def check(
+    destination: options.Destinations = None,
+    data_dir: options.DataDir = None,
+    method: options.Method = None,
+    model: options.Model = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+    config: options.Config = None,
+) -> None:
+    """Test the settings, store, broker, model and destinations. Exits with 1 if any fails."""
+    from boneage.checkup import check_all
+    from boneage.settings import load_settings
+
+    settings = load_settings(
+        config,
+        destinations=destination,
+        data_dir=data_dir,
+        method=method,
+        model=model,
+        device=device,
+    )
+    failed = False
+    for finding in check_all(settings):
+        failed |= not finding.ok
+        if as_json:
+            say_json(vars(finding))
+        else:
+            say(f"{'ok  ' if finding.ok else 'FAIL'}  {finding.part}: {finding.detail}")
+    raise Exit(int(failed))
+
+
+def backup(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new folder for the copy.")],
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Copy the database and every stored file, while the node runs."""
+    _copy(folder, data_dir, config, restoring=False)
+
+
+def restore(
+    folder: Annotated[Path, Argument(metavar="DIR", help="What `boneage backup` made.")],
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Fill an empty database and data directory from a backup, before the node starts."""
+    _copy(folder, data_dir, config, restoring=True)
+
+
+def _copy(folder: Path, data_dir: Path | None, config: Path | None, *, restoring: bool) -> None:
+    from boneage.settings import load_settings
+    from boneage.supervisor import ready_store
+    from boneage.worker.backup import copy_store
+
+    site = load_settings(config, data_dir=data_dir)
+    copy = site.model_copy(update={"data_dir": folder.absolute(), "database_url": None})
+    if folder.resolve() == site.data_dir.resolve():
+        raise InputError("the backup's folder must not be the data directory itself")
+    source, target = (copy, site) if restoring else (site, copy)
+    origin = ready_store(source, create=False)
+    with progress_bars() as progress:
+        jobs, missing = copy_store(origin, ready_store(target), progress)
+    if restoring and not jobs:
+        raise InputError(f"{folder} holds no jobs; a backup that was interrupted has none")
+    say(f"Copied {jobs} job(s) and their files from {source.data_dir} to {target.data_dir}")
+    if missing:
+        complain(f"{missing} file(s) that the database names were not there")
+        raise Exit(1)

@@ -1,0 +1,94 @@
+"""A DICOMweb client (PS3.18): QIDO-RS to find, WADO-RS to fetch and STOW-RS to send."""
+
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import requests
+from dicomweb_client.web import DICOMwebClient
+from pydicom import Dataset
+
+from boneage.dicom_node.address import WebService
+from boneage.dicom_node.header import MALFORMED, encoded, text
+from boneage.dicom_node.identity import Reference
+from boneage.dicom_node.peer import PeerError
+from boneage.dicom_node.sender import Parcel, Receipt, receipt_of
+from boneage.dicom_node.tls import Tls
+
+_PAGE = 500
+_RESOURCES = {"STUDY": "studies", "SERIES": "series", "IMAGE": "instances"}
+_PASSING_STATUSES = (408, 425, 429)
+
+
+@dataclass(frozen=True)
+class WebPeer:
+    address: WebService
+    timeout_seconds: float
+    tls: Tls
+    authorization: str | None = field(default=None, repr=False)
+
+    def send(self, parcels: Sequence[Parcel]) -> Generator[Receipt]:
+        """One request for each, so that a refused SR does not hold back the overlay."""
+        for parcel in parcels:
+            yield receipt_of(self._store, parcel)
+
+    def find(self, level: str, keys: Mapping[str, str], most: int | None = None) -> list[Dataset]:
+        filters = {keyword: wanted for keyword, wanted in keys.items() if wanted}
+        parents = [
+            filters.pop(uid) for uid in ("StudyInstanceUID", "SeriesInstanceUID") if uid in filters
+        ]
+        with self._client() as client:
+            search = getattr(client, f"search_for_{_RESOURCES[level]}")
+            found = search(
+                *parents,
+                search_filters=filters,
+                fields=list(keys),
+                limit=most or _PAGE,
+                get_remaining=not most,
+            )
+            return [
+                Dataset.from_json(each, bulk_data_uri_handler=lambda *_: None) for each in found
+            ]
+
+    def fetch(self, image: Reference) -> bytes:
+        with self._client() as client:
+            uids = (image.study_uid, image.series_uid, image.sop_instance_uid)
+            return encoded(client.retrieve_instance(*uids))
+
+    def _store(self, parcel: Parcel) -> None:
+        dataset = parcel.read()
+        with self._client() as client:
+            answer = client.store_instances([dataset])
+        stored = (
+            text(each, "ReferencedSOPInstanceUID")
+            for each in answer.get("ReferencedSOPSequence", ())
+        )
+        # A login page also answers 200.
+        if dataset.SOPInstanceUID not in stored:
+            raise PeerError("the STOW-RS answer does not list the object as stored", permanent=True)
+
+    @contextmanager
+    def _client(self) -> Iterator[DICOMwebClient]:
+        """The errors of requests quote the URL, and so a query's patient; ours do not."""
+        with requests.Session() as session:
+            session.max_redirects = 0
+            if self.authorization:
+                session.headers["Authorization"] = self.authorization
+            # Proxies and certificates come from our settings alone.
+            session.trust_env = False
+            session.verify = str(self.tls.authorities) if self.tls.authorities else True
+            if self.tls.certificate:
+                session.cert = (
+                    str(self.tls.certificate),
+                    str(self.tls.key or self.tls.certificate),
+                )
+            client = DICOMwebClient(self.address.url, session, timeout=self.timeout_seconds)
+            client.set_http_retry_params(retry=False)
+            try:
+                yield client
+            except requests.HTTPError as error:
+                status = error.response.status_code if error.response is not None else 500
+                permanent = status < 500 and status not in _PASSING_STATUSES
+                raise PeerError(f"HTTP status {status}", permanent=permanent) from None
+            except MALFORMED as error:
+                raise PeerError(f"no usable answer ({type(error).__name__})") from None

@@ -1,0 +1,57 @@
+"""Copy one store into an empty one. A backup is itself a data directory with a SQLite file."""
+
+from pathlib import Path
+
+from rich.progress import Progress
+from sqlalchemy import Table, delete, func, insert, select
+from sqlalchemy.orm import Session
+
+from boneage.clinical.errors import InputError
+from boneage.worker.store import PAIRING, Store
+from boneage.worker.tables import Base, Fact, Job, Output
+
+_ROWS_AT_A_TIME = 1000
+
+
+def copy_store(source: Store, target: Store, progress: Progress) -> tuple[int, int]:
+    """As the source stood at one moment, though its node runs. Gives the jobs and missing files.
+
+    The rows are committed last and together, so a copy that was cut short holds no job.
+    """
+    with source.snapshot() as reading, target.writing(lock="migrations") as writing:
+        if writing.scalar(select(Job.id).limit(1)) is not None:
+            raise InputError(f"{target.address.data_dir} already holds jobs; use an empty one")
+        named = select(Job.image_file.label("file")).union(select(Output.file)).subquery()
+        files = select(named.c.file).where(named.c.file.is_not(None))
+        total = reading.scalar(select(func.count()).select_from(files.subquery()))
+        missing = 0
+        for file in progress.track(
+            reading.scalars(files).yield_per(_ROWS_AT_A_TIME), total, description="Copying"
+        ):
+            try:
+                content = source.path(file).read_bytes()
+            except FileNotFoundError:
+                missing += 1
+            else:
+                target.write(_inside(file), content)
+        writing.execute(delete(Fact).where(Fact.name != PAIRING))
+        for table in Base.metadata.sorted_tables:
+            _copy_rows(table, reading, writing)
+        return writing.execute(select(func.count(Job.id))).scalar_one(), missing
+
+
+def _inside(file: str) -> str:
+    if Path(file).is_absolute() or ".." in Path(file).parts:
+        raise InputError(f"the database names a file outside its data directory: {file}")
+    return file
+
+
+def _copy_rows(table: Table, reading: Session, writing: Session) -> None:
+    rows = select(table).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_A_TIME)
+    if table is Fact.__table__:
+        rows = rows.where(Fact.name != PAIRING)
+    for some in reading.execute(rows).mappings().partitions():
+        writing.execute(insert(table), [dict(row) for row in some])
+    if "id" in table.c and writing.get_bind().dialect.name == "postgresql":
+        counter = func.pg_get_serial_sequence(table.name, "id")
+        writing.execute(select(func.setval(counter, func.max(table.c.id))))
