@@ -1,0 +1,57 @@
+"""What can be checked of deploy/ without a container engine."""
+
+import re
+import shlex
+from configparser import ConfigParser
+
+import pytest
+import typer.main
+import yaml
+from support.needs import ROOT
+
+from boneage import peers
+from boneage.cli import app
+from boneage.settings import load_settings
+
+DEPLOY = ROOT / "deploy"
+COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
+OURS = [name for name, service in COMPOSE.items() if "build" in service]
+
+
+def parse(words):
+    """Fails on a command or an option that we do not have."""
+    return typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:]).params
+
+
+@pytest.mark.parametrize("file", sorted(DEPLOY.glob("*.toml")), ids=lambda file: file.name)
+def test_the_example_settings_can_start_a_node(file):
+    settings = load_settings(file)
+    peers.check_titles(settings)
+    assert "PACS" in peers.listening(settings).allowed_callers
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_each_of_our_services_has_valid_settings_and_an_unprivileged_image(name, monkeypatch):
+    service = COMPOSE[name]
+    for variable, value in service["environment"].items():
+        monkeypatch.setenv(variable, re.sub(r"\$\{.*?\}", "chosen", value))
+    settings = load_settings(parse(service["command"])["config"])
+    peers.listening(settings)
+    assert settings.broker_url.get_secret_value() == "redis://:chosen@redis:6379/0"
+    stage = (DEPLOY / "Dockerfile").read_text().split(f" AS {service['build']['target']}\n")[1]
+    assert "\nUSER boneage\n" in f"\n{stage}".split("\nFROM")[0]
+
+
+def test_no_password_has_a_default_and_no_port_is_open_to_the_network():
+    uses = re.findall(r"\$\{\w+_PASSWORD(..)", (DEPLOY / "compose.yaml").read_text())
+    assert set(uses) == {":?"}
+    ports = [port for service in COMPOSE.values() for port in service.get("ports", [])]
+    assert {port.split(":")[0] for port in ports} == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("file", sorted(DEPLOY.glob("systemd/*")), ids=lambda file: file.name)
+def test_each_unit_runs_a_real_command_as_its_own_user(file):
+    unit = ConfigParser(interpolation=None)
+    unit.read(file)
+    assert "device" in parse(shlex.split(unit["Service"]["ExecStart"])[1:])
+    assert unit["Service"]["User"] == "boneage"
