@@ -1,6 +1,5 @@
 """Reprocess a selection of stored jobs, files or a PACS's images, a few at a time."""
 
-import queue
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -15,11 +14,12 @@ from boneage import peers
 from boneage.clinical.errors import InputError
 from boneage.dicom_node.identity import Reference
 from boneage.dicom_node.peer import Peer, PeerError
-from boneage.dicom_node.query import Archive, DimseArchive, find_radiographs
+from boneage.dicom_node.query import Archive, DimseArchive, Inbox, find_radiographs
 from boneage.dicom_node.reading import read_bytes
 from boneage.dicom_node.receiver import NoRoomError, Receiver
 from boneage.files import find_files
 from boneage.models.bundle import Bundle, checksum
+from boneage.models.choice import ModelChoice
 from boneage.settings import Settings
 from boneage.supervisor import intake_of, ready_store, working
 from boneage.worker import reprocessing
@@ -58,8 +58,10 @@ def run_batch(
     If the same command was interrupted, this goes on from there, and reports its jobs too.
     """
     store = ready_store(settings, create=bool(selection.paths or selection.pacs))
-    model = settings.model_choice()
-    same = (selection, Path.cwd(), Bundle.chosen(model).card.version, settings.destinations)
+    card = Bundle.chosen(settings.model_choice()).card
+    # Named outright, since the node's workers take batch jobs too, and may default to another.
+    model = ModelChoice(card.method, settings.model)
+    same = (selection, Path.cwd(), card.version, settings.destinations)
     command = checksum(repr(same).encode())
     run = None if dry_run else reprocessing.open_run(store, command)
     queued = reprocessing.jobs_of_run(store, run) if run else {}
@@ -78,7 +80,7 @@ def run_batch(
 
         busy = run and (items or queued)
         announce = stack.enter_context(working(settings, batch_only=True)) if busy else None
-        turn = time.monotonic()
+        turn, whole = time.monotonic(), True
         for source, add in items.items():
             yield from settled(_AT_A_TIME)
             time.sleep(max(0, turn - time.monotonic()))
@@ -87,6 +89,8 @@ def run_batch(
                 added = add(source)
             except (InputError, NoRoomError, PeerError) as error:
                 added = Passed(JobStatus.ERROR, str(error))
+                # The user will run it again, and must not send twice what has gone already.
+                whole &= isinstance(error, InputError) and not settings.destinations
             if per_minute and (isinstance(added, int) or selection.pacs):
                 turn = start + 60 / per_minute
             if isinstance(added, int) and announce:
@@ -103,7 +107,7 @@ def run_batch(
                 }
                 yield {"source": source, "status": added.status, "reason": added.reason, **no_job}
         yield from settled(0)
-    if run:
+    if run and whole:
         reprocessing.close_run(store, command)
 
 
@@ -152,7 +156,7 @@ def _archive(settings: Settings, address: str, move_port: int | None, stack: Exi
         return peer
     if move_port is None:
         return DimseArchive(peer)
-    moved: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    moved = Inbox()
     listening = peers.listening(settings.model_copy(update={"port": move_port}))
-    stack.enter_context(closing(Receiver(listening, lambda content, *_: moved.put(content))))
+    stack.enter_context(closing(Receiver(listening, moved.keep)))
     return DimseArchive(peer, moved)

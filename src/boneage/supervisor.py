@@ -181,16 +181,22 @@ def _upkeep(settings: Settings, store: Store) -> Steps:
     steps: Steps = {}
     if settings.retention_days:
         steps["retention"] = Retention(store, timedelta(days=settings.retention_days)).step
-    for peer in (peers.peer_at(settings, address) for address in settings.all_destinations):
-        if isinstance(peer, Peer) and peer.address.title in settings.storage_commitment:
-            confirmer = confirmation.Confirmer(store, peer, timedelta(days=settings.delivery_days))
-            steps[f"storage commitment by {peer.address}"] = confirmer.step
+    for peer in _committing(settings):
+        confirmer = confirmation.Confirmer(store, peer, timedelta(days=settings.delivery_days))
+        steps[f"storage commitment by {peer.address}"] = confirmer.step
     return steps
+
+
+def _committing(settings: Settings) -> list[Peer]:
+    every = (peers.peer_at(settings, address) for address in settings.all_destinations)
+    return [
+        p for p in every if isinstance(p, Peer) and p.address.title in settings.storage_commitment
+    ]
 
 
 def _announce_destinations(settings: Settings, store: Store) -> None:
     if not settings.all_destinations:
         log.warning("no --destination is set: results will be stored, and sent nowhere")
-    ledger.announce_destinations(store, settings.all_destinations)
-    if count := len(ledger.stranded(store)):
-        log.warning("%d job(s) wait for a former destination: run `jobs resend --stranded`", count)
+    committing = [str(peer.address) for peer in _committing(settings)]
+    for former in ledger.announce_destinations(store, settings.all_destinations, committing):
+        log.warning("results wait for %s, which is no destination now: see `jobs redirect`", former)

@@ -49,7 +49,7 @@ def test_an_archive_is_reprocessed_and_sent_only_when_asked(tmp_path, pacs):
 
     assert "2 sent" in run("jobs", *place).stdout
     assert json.loads(run("jobs", *place, "show", 2).stdout)["result"]["conclusion"] == "normal"
-    assert "send to: nobody" in run("jobs", "resend", 1, *place).stderr
+    assert "last started with: none" in run("jobs", "resend", 1, *place).stderr
     assert run("jobs", "withdrawn", *place).stdout.split()[:2] == ["Job", "Why"]
     assert "no job 9" in run("jobs", "retry", 9, *place).stderr
     down = run(
@@ -78,11 +78,23 @@ def test_a_command_that_cannot_work_says_why(tmp_path, words, cause):
     assert "Traceback" not in finished.stderr
 
 
+def test_a_batch_that_was_sent_in_part_is_not_sent_twice(tmp_path, pacs):
+    saved(hand(), tmp_path / "in" / "1.dcm")
+    (tmp_path / "in" / "2.dcm").write_text("a copy that went wrong")
+    command = ("reprocess", "in", "--send", "--destination", pacs.address, "--csv", "table.csv")
+    assert run(*command, "--data-dir", "data", cwd=tmp_path).returncode == 1
+    saved(hand(), tmp_path / "in" / "2.dcm")
+    assert run(*command, "--data-dir", "data", cwd=tmp_path).returncode == 0
+    assert pacs.received.qsize() == 4
+    assert run(*command, "--model", "nowhere", "--data-dir", "data", cwd=tmp_path).returncode == 2
+    assert len((tmp_path / "table.csv").read_text().splitlines()) == 3
+
+
 def test_a_port_in_use_and_a_database_that_is_down_are_named(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = run("serve", "--port", taken.getsockname()[1], "--data-dir", tmp_path)
     assert (busy.returncode, "already in use" in busy.stderr) == (2, True)
-    url = f"postgresql://me:SECRET@127.0.0.1:{free_port()}/db"
+    url = f"postgresql://me:SECRET@127.0.0.1:{free_port()}/db?password=SECRET"
     down = run("serve", "--data-dir", tmp_path, env={"BONEAGE_DATABASE_URL": url})
     assert "cannot use the database" in down.stderr
     assert "SECRET" not in down.stderr

@@ -19,6 +19,7 @@ from boneage.clinical.errors import InputError
 from boneage.dicom_node import protocol
 from boneage.dicom_node.address import Destination
 from boneage.dicom_node.peer import Peer
+from boneage.dicom_node.query import Inbox
 from boneage.dicom_node.receiver import Listening, NoRoomError, Receiver
 from boneage.dicom_node.sender import Parcel, Sender
 
@@ -243,3 +244,12 @@ def test_a_destinations_character_set_is_used_if_it_holds_the_name(tmp_path, nam
     assert [(each.SpecificCharacterSet, str(each.PatientName)) for each in got] == [
         (used, name)
     ] * 2
+
+
+def test_the_port_for_c_move_refuses_a_live_study_so_that_the_pacs_keeps_it():
+    inbox, asked, live = Inbox(), hand(hand_pixels(16)), hand(hand_pixels(16))
+    inbox.wanted = asked.SOPInstanceUID
+    with receiver(inbox.keep) as (node, _):
+        link = call(node)
+        assert [link.send_c_store(each).Status for each in (asked, live)] == [0, 0xA700]
+    assert asked.SOPInstanceUID.encode() in inbox.content

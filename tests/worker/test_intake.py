@@ -102,7 +102,7 @@ def test_a_change_of_patient_cancels_the_unsent_and_lists_the_sent(store, pacs):
     delivered = {pacs.received.get().SOPInstanceUID for _ in range(2)}
     assert {each["sop_instance_uid"] for each in ledger.withdrawn(store)} == delivered
     assert (sr_of(new).PatientID, predecessor_of(new)) == ("OTHER", None)
-    ledger.announce_destinations(store, [str(pacs.address)])
+    ledger.announce_destinations(store, [str(pacs.address)], [])
     with pytest.raises(InputError, match="misfiled"):
         ledger.resend(store, [old["id"]], [str(pacs.address)])
 
@@ -276,3 +276,17 @@ def test_whatever_the_header_says_an_image_is_ignored_or_reported_under_its_pati
     assert job["status"] in ("ignored", "rejected")
     if job["files"]:
         assert text(sr_of(job), "PatientID") == text(reread(image), "PatientID")
+
+
+def test_an_image_that_comes_by_another_route_gets_a_result_there_too(store):
+    image = hand()
+    for destinations in (
+        [],
+        ["A@127.0.0.1:1"],
+        ["A@127.0.0.1:1", "B@127.0.0.1:1"],
+        ["B@127.0.0.1:1"],
+    ):
+        intake(store, destinations).receive(encoded(image), "PACS")
+        work_off(store)
+    sent_to = ["".join(each["destination"][0] for each in job["deliveries"]) for job in jobs(store)]
+    assert (sent_to, list(map(predecessor_of, jobs(store)))) == (["", "AA", "BB"], [None] * 3)

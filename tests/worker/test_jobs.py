@@ -3,6 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -93,13 +94,36 @@ def test_a_delivery_that_was_given_up_can_be_retried_or_sent_elsewhere(store, pa
     deliver(store, wrong, days=0)
     assert states(jobs(store)[0]) == ["refused", "pending"] * 2
     assert ledger.retry(store, [1]) == (0, 2)
-    ledger.announce_destinations(store, [str(pacs.address), "VNA@127.0.0.1:1"])
-    with pytest.raises(InputError, match="last started to send to"):
-        ledger.resend(store, [1], [str(wrong)])
-    assert ledger.resend(store, ledger.stranded(store), [str(pacs.address)]) == (2, 2)
+    receive(store, hand(), wrong)
+    served = [str(pacs.address), "VNA@127.0.0.1:1"]
+    assert ledger.announce_destinations(store, served, []) == [str(wrong)]
+    with pytest.raises(InputError, match="last started with"):
+        ledger.resend(store, [1], [])
+    assert ledger.redirect(store, str(wrong), str(pacs.address)) == 2
+    work_off(store)
     deliver(store, pacs.address)
-    assert states(jobs(store)[0]) == ["cancelled", "pending", "sent"] * 2
-    assert ledger.stranded(store) == []
+    assert list(map(states, jobs(store))) == [["cancelled", "pending", "sent"] * 2, ["sent"] * 2]
+    assert ledger.announce_destinations(store, served, []) == []
+    assert ledger.resend(store, [2], []) == 2
+    assert {each["destination"] for each in jobs(store)[1]["deliveries"]} == {str(pacs.address)}
+
+
+def test_a_damaged_result_is_refused_with_its_cause(store, pacs):
+    receive(store, hand(), pacs.address)
+    work_off(store)
+    Path(jobs(store)[0]["files"]["sr"]).write_bytes(b"")
+    deliver(store, pacs.address)
+    assert states(jobs(store)[0]) == ["refused", "sent"]
+
+
+def test_an_archive_cannot_overturn_a_result_that_was_sent(store):
+    image = hand()
+    Batch(intake(store), ModelChoice(), "first").add_object(encoded(image), "")
+    with pytest.raises(InputError, match="other details, as job 1"):
+        Batch(intake(store, ()), ModelChoice(), "second").add_object(
+            encoded(changed(image, PatientID="WRONG")), ""
+        )
+    assert len(list(store.path("images").rglob("*.dcm"))) == 1
 
 
 def test_a_correction_during_a_delivery_stops_the_rest_of_it(store, pacs, monkeypatch):
@@ -122,11 +146,11 @@ def test_a_failed_attempt_is_not_repeated_at_once(store):
 def test_a_database_and_a_data_directory_must_belong_together(tmp_path, database_url):
     node = Store(StoreAddress(tmp_path / "mounted", database_url))
     node.prepare()
-    receive(node, hand())
     with pytest.raises(InputError, match="is it mounted"):
         Store(StoreAddress(tmp_path / "empty", database_url)).prepare()
     with pytest.raises(InputError, match="another database"):
         Store(StoreAddress(tmp_path / "mounted")).prepare()
+    node.prepare()
 
 
 def test_reprocessing_names_its_predecessor_and_yields_to_live_studies(store):
@@ -216,3 +240,5 @@ def test_what_a_pacs_has_not_committed_is_sent_again(store, pacs):
     assert [each.SOPInstanceUID for each in pacs.received.queue] == [report, overlay, overlay]
     confirmer.step()
     assert "does not accept" in jobs(store)[0]["deliveries"][1]["cause"]
+    ledger.announce_destinations(store, [str(pacs.address)], committing=[])
+    assert states(jobs(store)[0]) == ["committed", "sent"]

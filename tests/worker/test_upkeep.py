@@ -4,7 +4,7 @@ import pydicom
 import pytest
 from rich.progress import Progress
 from support.images import hand
-from support.jobs import claim_next, deliver, intake, jobs, receive, work_off
+from support.jobs import claim_next, deliver, intake, jobs, receive, states, work_off
 
 from boneage.clinical.errors import InputError
 from boneage.models.choice import ModelChoice
@@ -45,7 +45,7 @@ def test_retention_removes_only_what_is_done_and_old(store, pacs):
     work_off(store)
     receive(store, delivered, pacs.address)
     assert [job["status"] for job in jobs(store)] == ["failed", *["assessed"] * 4]
-    ledger.announce_destinations(store, [str(pacs.address)])
+    ledger.announce_destinations(store, [str(pacs.address)], [])
     with pytest.raises(InputError, match="retention"):
         ledger.resend(store, [2], [])
 
@@ -64,11 +64,13 @@ def test_a_restored_store_is_whole_and_carries_on(store, pacs, tmp_path, postgre
         target.prepare()
         assert copy_store(source, target, QUIET) == (2, 0)
     assert files(restored) == files(store)
-    described = [
-        str(ledger.describe_jobs(each, [1, 2])).replace(str(each.path("")), "")
-        for each in (store, restored)
+    assert [job["result"] for job in jobs(restored)] == [job["result"] for job in jobs(store)]
+    # What was open is held, since the node may have done it, or withdrawn it, after the backup.
+    assert [(job["status"], states(job)) for job in jobs(restored)] == [
+        ("assessed", ["refused"] * 2),
+        ("failed", []),
     ]
-    assert described[0] == described[1]
+    assert ledger.retry(restored, []) == (1, 2)
 
     restored.prepare()
     receive(restored, hand())

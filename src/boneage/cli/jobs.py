@@ -11,6 +11,7 @@ from boneage.cli import options
 from boneage.cli.terminal import say, say_json, say_table
 from boneage.clinical.errors import InputError
 from boneage.clinical.wording import years_months
+from boneage.dicom_node.address import parse_address
 from boneage.worker.states import JobStatus, Standing
 
 if TYPE_CHECKING:
@@ -75,25 +76,31 @@ def retry(
 @app.command()
 def resend(
     context: Context,
-    numbers: Annotated[list[int] | None, Argument(metavar="[JOB]...")] = None,
-    stranded: Annotated[
-        bool, Option("--stranded", help="Every job that waits for a former destination.")
-    ] = False,
+    numbers: Numbers,
     destination: options.Destinations = None,
     data_dir: options.DataDir = None,
     config: options.Config = None,
 ) -> None:
-    """Queue stored results again, for all the node's destinations or for the named ones."""
-    from boneage.settings import load_settings
+    """Queue a job's stored results again, for its own destinations or for the named ones."""
     from boneage.worker import ledger
 
-    if not (numbers or stranded):
-        raise InputError("say what to resend: job numbers, or --stranded")
-    named = load_settings(destinations=destination).destinations if destination else ()
-    store = _open(context, config, data_dir)
-    chosen = [*(numbers or []), *(ledger.stranded(store) if stranded else [])]
-    queued, cancelled = ledger.resend(store, chosen, named)
-    say(f"Queued {queued} object(s) and cancelled {cancelled} for former destinations.")
+    count = ledger.resend(_open(context, config, data_dir), numbers, _addresses(destination or []))
+    say(f"Queued {count} object(s) for the running node.")
+
+
+@app.command()
+def redirect(
+    context: Context,
+    old: Annotated[str, Argument(help="The destination's former address.")],
+    new: Annotated[str, Argument(help="Its address in the node's settings now.")],
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """After a destination has moved, send it what was waiting for its former address."""
+    from boneage.worker import ledger
+
+    count = ledger.redirect(_open(context, config, data_dir), *_addresses([old, new]))
+    say(f"Redirected {count} job(s).")
 
 
 @app.command()
@@ -123,6 +130,13 @@ def _open(context: Context, config: Path | None, data_dir: Path | None) -> "Stor
     outer_config, outer_dir = context.obj
     settings = load_settings(config or outer_config, data_dir=data_dir or outer_dir)
     return ready_store(settings, create=False)
+
+
+def _addresses(written: list[str]) -> list[str]:
+    try:
+        return [str(parse_address(each)) for each in written]
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def outcome(record: dict[str, Any]) -> str:

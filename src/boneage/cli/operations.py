@@ -63,6 +63,7 @@ def _copy(folder: Path, data_dir: Path | None, config: Path | None, *, restoring
     from boneage.settings import load_settings
     from boneage.supervisor import ready_store
     from boneage.worker.backup import copy_store
+    from boneage.worker.figures import overview
 
     site = load_settings(config, data_dir=data_dir)
     copy = site.model_copy(update={"data_dir": folder.absolute(), "database_url": None})
@@ -75,6 +76,12 @@ def _copy(folder: Path, data_dir: Path | None, config: Path | None, *, restoring
     if restoring and not jobs:
         raise InputError(f"{folder} holds no jobs; a backup that was interrupted has none")
     say(f"Copied {jobs} job(s) and their files from {source.data_dir} to {target.data_dir}")
+    held = overview(ready_store(target))
+    if restoring and (held["jobs_failed"] or held["deliveries_refused"]):
+        say(
+            f"{held['jobs_failed']} job(s) and {held['deliveries_refused']} object(s) were open "
+            "and are held. Check that the PACS lacks them, then run `boneage jobs retry`."
+        )
     if missing:
         complain(f"{missing} file(s) that the database names were not there")
         raise Exit(1)

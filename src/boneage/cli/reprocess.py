@@ -89,7 +89,6 @@ def reprocess(
     settings = load_settings(
         config,
         destinations=destination if send else (),
-        rules=(),
         data_dir=data_dir,
         workers=workers,
         method=method,
@@ -99,6 +98,11 @@ def reprocess(
     )
     if send and not settings.destinations:
         raise InputError("--send needs a --destination")
+    if send and not destination and any(r.destinations is not None for r in settings.rules):
+        raise InputError(
+            "your rules keep some images from some destinations, so name --destination"
+        )
+    settings = settings.model_copy(update={"rules": ()})
     selection, tally = Selection(wanted, job or (), paths or (), pacs, move_port), _Tally()
     with spreadsheet(csv, (*COLUMNS, *_MORE_COLUMNS)) as add_row, progress_bars() as progress:
         for record in run_batch(settings, selection, progress, per_minute=rate, dry_run=dry_run):

@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,22 @@ def spreadsheet(
         with path.open("rb") as earlier:
             if earlier.read(14) != b"source,status,":
                 raise InputError(f"{path} exists and is not a table of results; name another file")
-    with path.open("w", 1, encoding="utf-8", errors="backslashreplace", newline="") as file:
+    with path.open("a", 1, encoding="utf-8", errors="backslashreplace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(columns)
-        yield lambda record: writer.writerow(_row(record, columns))
+
+        # Not before there is something to show, so that a command that fails keeps the old table.
+        @cache
+        def begin() -> None:
+            if path.is_file():
+                file.truncate(0)
+            writer.writerow(columns)
+
+        def add(record: Mapping[str, Any]) -> None:
+            begin()
+            writer.writerow(_row(record, columns))
+
+        yield add
+        begin()
 
 
 def _row(record: Mapping[str, Any], columns: Sequence[str]) -> list[object]:

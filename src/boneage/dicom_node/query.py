@@ -1,6 +1,5 @@
 """Find radiographs in a PACS, level by level, and fetch them by C-GET or C-MOVE."""
 
-import queue
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -15,6 +14,8 @@ from boneage.dicom_node.header import text
 from boneage.dicom_node.identity import PRODUCT, UTF_8, Reference
 from boneage.dicom_node.peer import Peer, PeerError, require
 from boneage.dicom_node.protocol import IMAGE_CLASSES
+from boneage.dicom_node.reading import read_dicom
+from boneage.dicom_node.receiver import NoRoomError
 from boneage.dicom_node.routing import why_series_ignored
 
 # The Study Root model (PS3.4 C.6.2).
@@ -70,12 +71,25 @@ def find_radiographs(
                     yield Reference(study_uid, series_uid, sop_class, text(image, "SOPInstanceUID"))
 
 
+class Inbox:
+    """Takes the one image that is being fetched. A PACS may route a live study to the same port."""
+
+    def __init__(self) -> None:
+        self.wanted: str | None = None
+        self.content: bytes | None = None
+
+    def keep(self, content: bytes, *_titles: str) -> None:
+        if text(read_dicom(content), "SOPInstanceUID") != self.wanted:
+            raise NoRoomError("this port now takes only what `reprocess` asked for")
+        self.content = content
+
+
 @dataclass(frozen=True)
 class DimseArchive:
-    """With `moved`, images come by C-MOVE to our own title, whose receiver fills that queue."""
+    """With `moved`, images come by C-MOVE to our own title, whose receiver fills that inbox."""
 
     peer: Peer
-    moved: "queue.SimpleQueue[bytes] | None" = None
+    moved: Inbox | None = None
 
     def find(self, level: str, keys: Mapping[str, str]) -> list[Dataset]:
         with self.peer.link([FIND]) as link:
@@ -90,10 +104,11 @@ class DimseArchive:
             "SeriesInstanceUID": image.series_uid,
             "SOPInstanceUID": image.sop_instance_uid,
         }
-        wanted, inbox = _identifier("IMAGE", keys), self.moved or queue.SimpleQueue()
+        wanted, inbox = _identifier("IMAGE", keys), self.moved or Inbox()
+        inbox.wanted, inbox.content = image.sop_instance_uid, None
 
         def keep(event: Event) -> int:
-            inbox.put(event.encoded_dataset())
+            inbox.keep(event.encoded_dataset())
             return 0
 
         model = MOVE if self.moved else GET
@@ -103,11 +118,10 @@ class DimseArchive:
                 answers = list(link.send_c_move(wanted, self.peer.calling_title, model))
             else:
                 answers = list(link.send_c_get(wanted, model))
-        arrived = [inbox.get() for _ in range(inbox.qsize())]
         _check(answers, "C-MOVE" if self.moved else "C-GET")
-        if len(arrived) != 1:
-            raise PeerError(f"the PACS sent {len(arrived)} images here, in place of one")
-        return arrived[0]
+        if inbox.content is None:
+            raise PeerError("the PACS did not send the image here")
+        return inbox.content
 
 
 def _identifier(level: str, keys: Mapping[str, str]) -> Dataset:

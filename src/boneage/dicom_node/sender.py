@@ -12,7 +12,9 @@ from pydicom.charset import convert_encodings, custom_encoders
 from pynetdicom.association import Association
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
+from boneage.clinical.errors import InputError
 from boneage.dicom_node.peer import Peer, PeerError, require
+from boneage.dicom_node.reading import read_dicom
 
 _TEXT_VRS = ("PN", "LO", "SH", "ST", "LT", "UT", "UC")
 
@@ -24,11 +26,13 @@ class Parcel:
 
     def read(self) -> Dataset:
         try:
-            return pydicom.dcmread(self.path)
+            return read_dicom(self.path.read_bytes())
         except OSError as error:
             gone = isinstance(error, FileNotFoundError)
             cause = f"the stored result cannot be read: {error.strerror}"
             raise PeerError(cause, permanent=gone) from error
+        except InputError as error:
+            raise PeerError(f"the stored result cannot be read: {error}", permanent=True) from error
 
 
 @dataclass(frozen=True)

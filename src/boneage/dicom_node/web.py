@@ -16,7 +16,11 @@ from boneage.dicom_node.sender import Parcel, Receipt, receipt_of
 from boneage.dicom_node.tls import Tls
 
 _PAGE = 500
-_RESOURCES = {"STUDY": "studies", "SERIES": "series", "IMAGE": "instances"}
+_LEVELS = {
+    "STUDY": ("studies", "StudyInstanceUID"),
+    "SERIES": ("series", "SeriesInstanceUID"),
+    "IMAGE": ("instances", "SOPInstanceUID"),
+}
 _PASSING_STATUSES = (408, 425, 429)
 
 
@@ -38,17 +42,24 @@ class WebPeer:
             filters.pop(uid) for uid in ("StudyInstanceUID", "SeriesInstanceUID") if uid in filters
         ]
         with self._client() as client:
-            search = getattr(client, f"search_for_{_RESOURCES[level]}")
-            found = search(
+            search = getattr(client, f"search_for_{_LEVELS[level][0]}")
+            found: dict[str, Dataset] = {}
+            while page := search(
                 *parents,
                 search_filters=filters,
                 fields=list(keys),
                 limit=most or _PAGE,
-                get_remaining=not most,
-            )
-            return [
-                Dataset.from_json(each, bulk_data_uri_handler=lambda *_: None) for each in found
-            ]
+                offset=len(found),
+            ):
+                known = len(found)
+                for each in page:
+                    match = Dataset.from_json(each, bulk_data_uri_handler=lambda *_: None)
+                    found[text(match, _LEVELS[level][1])] = match
+                if most or (len(found) == known and len(page) < _PAGE):
+                    break
+                if len(found) == known:
+                    raise PeerError("the server repeats its first page; ask for a shorter period")
+            return list(found.values())
 
     def fetch(self, image: Reference) -> bytes:
         with self._client() as client:

@@ -3,14 +3,16 @@
 from pathlib import Path
 
 from rich.progress import Progress
-from sqlalchemy import Table, delete, func, insert, select
+from sqlalchemy import Table, delete, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from boneage.clinical.errors import InputError
+from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus
 from boneage.worker.store import PAIRING, Store
-from boneage.worker.tables import Base, Fact, Job, Output
+from boneage.worker.tables import Base, Delivery, Fact, Job, Output
 
 _ROWS_AT_A_TIME = 1000
+_HELD = "it was open when the backup was made"
 
 
 def copy_store(source: Store, target: Store, progress: Progress) -> tuple[int, int]:
@@ -37,7 +39,16 @@ def copy_store(source: Store, target: Store, progress: Progress) -> tuple[int, i
         writing.execute(delete(Fact).where(Fact.name != PAIRING))
         for table in Base.metadata.sorted_tables:
             _copy_rows(table, reading, writing)
+        _hold_open_work(writing)
         return writing.execute(select(func.count(Job.id))).scalar_one(), missing
+
+
+def _hold_open_work(session: Session) -> None:
+    """The node may since have finished it, or learnt that its patient was wrong."""
+    jobs = update(Job).where(Job.status.in_(UNFINISHED))
+    session.execute(jobs.values(status=JobStatus.FAILED, reason=_HELD, lease=None))
+    deliveries = update(Delivery).where(Delivery.state.in_(UNSETTLED))
+    session.execute(deliveries.values(state=DeliveryState.REFUSED, cause=_HELD))
 
 
 def _inside(file: str) -> str:

@@ -35,7 +35,14 @@ class Confirmer:
             except PeerError as error:
                 with self.store.writing() as session:
                     for delivery in _asked(session, transaction):
-                        delivery.cause = str(error)
+                        if delivery.cause != (cause := f"no storage commitment: {error}"):
+                            delivery.cause = cause
+                            note(
+                                session,
+                                delivery.output.job_id,
+                                f"{named(delivery)}: {cause}",
+                                trouble=True,
+                            )
         return 1.0
 
     def _take(self, transaction: str) -> list[tuple[str, str]]:

@@ -47,7 +47,7 @@ class Intake:
         self.keep_image(job, content)
         with self.store.writing(lock=job.sop_instance_uid) as session:
             earlier = earlier_jobs(session, job)
-            if new := not any(_repeats(job, old) for old in earlier):
+            if new := _still_owed(job, earlier):
                 ignored = f", and ignored because {job.reason}" if job.reason else ""
                 add_job(session, job, earlier, f"received from {caller!r}{ignored}")
         if not new:
@@ -145,16 +145,20 @@ def _closed(job: Job, status: JobStatus, reason: str) -> Job:
     return job
 
 
+def _still_owed(job: Job, earlier: list[Job]) -> bool:
+    """Whether the job has anything left to do, once it drops the destinations that are served."""
+    alike = [old for old in earlier if _repeats(job, old)]
+    served = {each for old in alike for each in old.destinations}
+    job.destinations = [each for each in job.destinations if each not in served]
+    return not alike or (bool(job.destinations) and job.status != JobStatus.IGNORED)
+
+
 def _repeats(job: Job, old: Job) -> bool:
-    """Whether the old job has done, or will do, all that the new one would."""
     fruitless = old.status in (JobStatus.ERROR, JobStatus.FAILED, JobStatus.CANCELLED)
     now_wanted = old.status == JobStatus.IGNORED and job.status != JobStatus.IGNORED
-    not_sent = old.batch and not (
-        old.destinations and set(job.destinations) <= set(old.destinations)
-    )
-    return same_details(old, job) and not (
-        fruitless or now_wanted or not_sent or _mends_pixels(job, old)
-    )
+    same_model = old.batch or (old.method, old.model_folder) == (job.method, job.model_folder)
+    spent = fruitless or now_wanted or _mends_pixels(job, old)
+    return same_details(old, job) and same_model and not spent
 
 
 def _mends_pixels(job: Job, old: Job) -> bool:

@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import product
 from typing import Any
 
-from sqlalchemy import Select, select
+from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from boneage.clinical.errors import InputError
 from boneage.worker.history import note
 from boneage.worker.outbox import named
-from boneage.worker.states import UNSETTLED, DeliveryState, JobStatus, Standing
+from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Fact, Job, Output, now
 
@@ -89,18 +90,10 @@ def retry(store: Store, numbers: Sequence[int]) -> tuple[int, int]:
         return len(jobs), len(deliveries)
 
 
-def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> tuple[int, int]:
-    """Queue stored objects for the chosen destinations of the node, or else for all of them.
-
-    What still waits for a destination that the node has dropped is cancelled. Gives both counts.
-    """
-    queued = cancelled = 0
+def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> int:
+    """Queue stored objects for the chosen destinations, or else for each job's own."""
+    queued = 0
     with store.writing() as session:
-        served = _served(session)
-        if not served or not set(chosen) <= set(served):
-            raise InputError(
-                f"the node was last started to send to: {', '.join(served) or 'nobody'}"
-            )
         for job in numbered(session, numbers):
             session.refresh(job, with_for_update=True)
             if job.standing != Standing.CURRENT or not job.outputs:
@@ -108,36 +101,63 @@ def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> tuple
                 raise InputError(f"job {job.id} has nothing to send: it is {why}")
             if job.files_since is None:
                 raise InputError(f"retention has removed the files of job {job.id}")
+            destinations = _checked(session, chosen or job.destinations)
+            job.destinations = list(dict.fromkeys([*job.destinations, *destinations]))
             note(session, job.id, "queued by `jobs resend`")
-            for output in job.outputs:
-                rows = {each.destination: each for each in output.deliveries}
-                for each in rows.values():
-                    if each.state in UNSETTLED and each.destination not in served:
-                        each.state, cancelled = DeliveryState.CANCELLED, cancelled + 1
-                for destination in dict.fromkeys(chosen or served):
-                    if destination not in rows:
-                        rows[destination] = Delivery(destination=destination, batch=job.batch)
-                        output.deliveries.append(rows[destination])
-                    _queue(rows[destination])
-                    queued += 1
-    return queued, cancelled
+            for output, destination in product(job.outputs, destinations):
+                _queue(_delivery(output, destination))
+                queued += 1
+    return queued
 
 
-def announce_destinations(store: Store, destinations: Sequence[str]) -> None:
+def redirect(store: Store, old: str, new: str) -> int:
+    """Whatever is still owed to the old address goes to the new one. Gives the number of jobs."""
+    owed = (Delivery.destination == old) & Delivery.state.in_(UNSETTLED)
+    open_jobs = Job.status.in_([*UNFINISHED, JobStatus.FAILED])
+    owing = Job.id.in_(select(Output.job_id).join(Delivery).where(owed))
+    with store.writing() as session:
+        _checked(session, [new])
+        candidates = session.scalars(select(Job).where(open_jobs | owing).with_for_update()).all()
+        jobs = [job for job in candidates if old in job.destinations]
+        for job in jobs:
+            job.destinations = list(dict.fromkeys(new if e == old else e for e in job.destinations))
+            note(session, job.id, f"redirected from {old} to {new}")
+        for delivery in session.scalars(select(Delivery).where(owed).with_for_update()).all():
+            delivery.state = DeliveryState.CANCELLED
+            _queue(_delivery(delivery.output, new))
+        return len(jobs)
+
+
+def announce_destinations(
+    store: Store, served: Sequence[str], committing: Sequence[str]
+) -> list[str]:
+    """Record where the node sends. Gives the other destinations that objects still wait for."""
+    unconfirmed = update(Delivery).where(Delivery.state == DeliveryState.UNCONFIRMED)
+    excused = Delivery.destination.in_(set(served) - set(committing))
+    awaited = select(Delivery.destination).where(Delivery.state.in_(UNSETTLED)).distinct()
     with store.writing(lock="destinations") as session:
-        session.merge(Fact(name="destinations", value=list(destinations)))
+        session.merge(Fact(name="destinations", value=list(served)))
+        session.execute(unconfirmed.where(excused).values(state=DeliveryState.SENT))
+        return sorted(set(session.scalars(awaited)).difference(served))
 
 
-def stranded(store: Store) -> list[int]:
-    """Jobs with objects that wait for a destination which the node no longer has."""
-    with store.reading() as session:
-        lost = Delivery.state.in_(UNSETTLED) & Delivery.destination.not_in(_served(session))
-        return list(session.scalars(select(Output.job_id).join(Delivery).where(lost).distinct()))
-
-
-def _served(session: Session) -> list[str]:
+def _checked(session: Session, destinations: Sequence[str]) -> list[str]:
+    """A delivery that no outbox serves would wait for ever."""
     fact = session.get(Fact, "destinations")
-    return fact.value if fact else []
+    served = fact.value if fact else []
+    if not destinations or not set(destinations) <= set(served):
+        raise InputError(
+            f"name a destination that the node was last started with: {', '.join(served) or 'none'}"
+        )
+    return list(dict.fromkeys(destinations))
+
+
+def _delivery(output: Output, destination: str) -> Delivery:
+    for each in output.deliveries:
+        if each.destination == destination:
+            return each
+    output.deliveries.append(Delivery(destination=destination, batch=output.job.batch))
+    return output.deliveries[-1]
 
 
 def _jobs() -> Select[Job]:

@@ -50,7 +50,7 @@ def process(claim: Claim, address: StoreAddress, choice: ModelChoice, *, three_d
 
 
 def _predecessor(session: Session, job: Job) -> Reference | None:
-    """The latest SR of this image for this patient, preferring one that a PACS has or will get."""
+    """The latest SR of this image for this patient, preferring one that its readers have seen."""
     reports = session.scalars(
         select(Output)
         .join(Job)
@@ -58,17 +58,16 @@ def _predecessor(session: Session, job: Job) -> Reference | None:
         .where(Output.kind == "sr")
         .order_by(Output.id.desc())
     )
-    earlier = [
-        report
-        for report in reports
-        if same_patient(report.job, job) and same_image(report.job, job)
-    ]
-    shared = [
+    earlier = [r for r in reports if same_patient(r.job, job) and same_image(r.job, job)]
+    seen = [
         report
         for report in earlier
-        if any(each.state != DeliveryState.CANCELLED for each in report.deliveries)
+        for each in report.deliveries
+        if each.destination in job.destinations and each.state != DeliveryState.CANCELLED
     ]
-    for report in shared if job.destinations and shared else earlier:
+    # A live image that merely comes by another route replaces nothing.
+    replaced = [each for each in earlier if job.batch or each.job.standing == Standing.CORRECTED]
+    for report in seen or replaced:
         uids = (report.series_uid, report.sop_class_uid, report.sop_instance_uid)
         return Reference(report.job.study_uid, *uids)
     return None

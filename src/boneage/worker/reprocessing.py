@@ -146,9 +146,9 @@ class Batch:
         job.model_folder = str(self.model.folder.resolve()) if self.model.folder else None
         earlier = earlier_jobs(session, job)
         for old in earlier:
-            # An archive may hold an image as it was before a correction, so the PACS's word stands.
-            if not (old.batch or same_details(old, job)):
-                raise InputError(f"the PACS sent this image with other details, as job {old.id}")
+            # An archive may hold an image as it was before a correction, so the PACS is right.
+            if (old.destinations or not old.batch) and not same_details(old, job):
+                raise InputError(f"a PACS has this image with other details, as job {old.id}")
             if old.run == self.run:
                 raise InputError(f"it is the same image as {old.source}")
         before = _latest([old for old in earlier if old.result and same_details(old, job)])

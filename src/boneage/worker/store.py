@@ -52,6 +52,7 @@ class Store:
         try:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.address.exists:
+                self._check_unpaired()
                 (folder / _SQLITE_FILE).touch(mode=0o600)
             with self.writing(lock="migrations") as session:
                 config.attributes["connection"] = session.connection()
@@ -60,7 +61,8 @@ class Store:
         except OSError as error:
             raise InputError(f"cannot use the data directory {folder}: {error.strerror}") from error
         except DBAPIError as error:
-            raise InputError(f"cannot use the database {self.engine.url}: {error.orig}") from error
+            name = self.engine.url.database
+            raise InputError(f"cannot use the database {name}: {error.orig}") from error
         except CommandError as error:
             raise InputError(f"the database was written by a newer boneage: {error}") from error
 
@@ -68,11 +70,7 @@ class Store:
         """A worker on the wrong folder, or an unmounted one, would fail every job it claimed."""
         marker = self.path(_MARKER_FILE)
         if (known := session.get(Fact, PAIRING)) is None:
-            if self.path("images").exists():
-                raise InputError(
-                    f"{marker.parent} is the data directory of another database; "
-                    "is BONEAGE_DATABASE_URL the same as the node's?"
-                )
+            self._check_unpaired()
             session.add(known := Fact(name=PAIRING, value=uuid.uuid4().hex))
             with marker.open("w") as stream:
                 stream.write(known.value)
@@ -82,6 +80,13 @@ class Store:
             raise InputError(
                 f"{marker.parent} is not this database's data directory; "
                 "is it mounted, and is --data-dir the same as the node's?"
+            )
+
+    def _check_unpaired(self) -> None:
+        if self.path(_MARKER_FILE).exists():
+            raise InputError(
+                f"{self.address.data_dir} is the data directory of another database, as its "
+                f"{_MARKER_FILE} says; is BONEAGE_DATABASE_URL the same as the node's?"
             )
 
     @contextmanager
