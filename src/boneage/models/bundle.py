@@ -8,10 +8,10 @@ import hashlib
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, JsonValue, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from safetensors.numpy import load
 
 from boneage.clinical.errors import InputError, explain
@@ -56,7 +56,7 @@ class Card(_Record):
     training: dict[str, JsonValue]
     scores: dict[str, JsonValue]
     licence: str
-    checksums: dict[str, str]
+    checksums: dict[Annotated[str, Field(pattern=r"^\w+\.\w+$")], str]
 
 
 @dataclass(frozen=True)
