@@ -98,3 +98,14 @@ def test_a_refused_sr_a_full_disk_and_sigterm_lose_nothing(tmp_path, distributed
         site.start(working)
         eventually(lambda: all(map(site.has_both_results, [small, *burst])))
     assert len(list((tmp_path / "data" / "images").rglob("*.dcm"))) == 7
+
+
+def test_a_busy_worker_goes_on_after_redis_was_away(tmp_path):
+    images = [hand() for _ in range(10)]
+    with Site(tmp_path, distributed=True) as site:
+        site.stop("worker")
+        assert [site.offer(image) for image in images] == [0] * 10
+        site.start("worker")
+        eventually(lambda: "job 1: assessed" in (tmp_path / "worker.log").read_text())
+        site.faults()["Redis restarted"]()
+        eventually(lambda: all(map(site.has_both_results, images)), 25)

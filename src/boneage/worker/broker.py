@@ -4,14 +4,17 @@ So a message that is lost, repeated or late does no harm, and a live study passe
 """
 
 import logging
+import time
 
 from celery import Celery, current_app, shared_task, signals
 from kombu.connection import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
+from sqlalchemy.exc import DBAPIError
 
 from boneage.clinical.errors import InputError
 from boneage.worker import leases
+from boneage.worker.logs import whereabouts
 from boneage.worker.store import Store, open_store
 from boneage.worker.work import Work
 
@@ -20,6 +23,7 @@ log = logging.getLogger(__name__)
 _TASK = "boneage.work"
 _QUEUE = "boneage"
 _MOST_MESSAGES = 256
+_REST_WITHOUT_DATABASE_SECONDS = 2
 _TIMEOUTS = {"socket_timeout": 5, "socket_connect_timeout": 2}
 
 
@@ -31,7 +35,9 @@ def celery_app(broker_url: str, work: Work) -> Celery:
         imports=[__name__],
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        broker_transport_options=_TIMEOUTS,
+        # An acknowledgement kept in Redis fails while Redis is away, and the worker then counts
+        # that message as in hand for ever and takes no other. Ours need not be kept.
+        broker_transport_options={**_TIMEOUTS, "ack_emulation": False},
         task_default_queue=_QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
@@ -89,7 +95,12 @@ class Waker:
 @shared_task(name=_TASK)  # type: ignore[untyped-decorator]
 def work_on_next_job() -> None:
     work: Work = current_app.conf.boneage_work
-    work.process(work.claim())
+    try:
+        work.process(work.claim())
+    except DBAPIError as error:
+        log.warning("the database cannot be reached: %s", whereabouts(error))
+        # Or every waiting message would fail in the same instant.
+        time.sleep(_REST_WITHOUT_DATABASE_SECONDS)
 
 
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]
