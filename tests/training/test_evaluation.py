@@ -39,9 +39,10 @@ def test_calibration_finds_each_sexs_bias_and_the_normal_quantile():
         for sex, bias in (("M", 3), ("F", -5))
         for spread in rng.uniform(3, 12, 4000)
     ]
-    calibration = fit_calibration(readings, 24)
+    calibration = fit_calibration(readings, 24, {})
     assert calibration.offsets_months == pytest.approx({"M": 3, "F": -5}, abs=0.3)
     assert calibration.spread_factor == pytest.approx(1.645, abs=0.05)
+    assert fit_calibration(readings[:4000], 24, {"F": -1.5}).offsets_months["F"] == -1.5
 
 
 def manifest(folder, labels):

@@ -2,7 +2,7 @@
 
 import math
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,18 +20,20 @@ from boneage.training.cases import each_case
 from boneage.training.manifest import Case
 
 _LEAST_HANDS = 30
-# An offset is pulled toward zero as if by this many hands without bias, since few give a noisy one.
+# An offset is held to its former value as if by this many hands, since few give a noisy one.
 _DOUBT = 20
 
 
 def fit_calibration(
-    readings: Sequence[tuple[Reading, Sex, float]], youngest_months: float
+    readings: Sequence[tuple[Reading, Sex, float]],
+    youngest_months: float,
+    former: Mapping[Sex, float],
 ) -> Calibration:
-    """From each hand's reading, sex and label."""
+    """From each hand's reading, sex and label, and the offsets that the model had."""
     misses = np.array([label - reading.months for reading, _, label in readings])
     sexes = np.array([sex for _, sex, _ in readings])
     offsets = {
-        sex: round(float(misses[sexes == sex].sum() / (np.sum(sexes == sex) + _DOUBT)), 2)
+        sex: round(float(np.mean([*misses[sexes == sex], *[former.get(sex, 0)] * _DOUBT])), 2)
         for sex in SEXES
     }
     ratios = sorted(
@@ -59,7 +61,9 @@ def recalibrate(choice: ModelChoice, cases: Sequence[Case], out: Path, progress:
     if len(readings) < _LEAST_HANDS:
         raise InputError(f"calibration needs {_LEAST_HANDS} usable hands, not {len(readings)}")
     old = bundle.card
-    calibration = fit_calibration(readings, old.calibration.youngest_months)
+    calibration = fit_calibration(
+        readings, old.calibration.youngest_months, old.calibration.offsets_months
+    )
     card = old.model_copy(
         update={
             "version": version_of(old.checksums, calibration),

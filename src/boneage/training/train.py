@@ -121,7 +121,7 @@ def train(
     # Calibrated as it will be served: in half precision, through ONNX Runtime.
     stored = StoredNetwork.parse(*((out / file).read_bytes() for file in network_files("age")))
     youngest = float(np.percentile([each.months for each in examples], 1))
-    calibration = fit_calibration(readings_of(OnnxNetwork(stored)), youngest)
+    calibration = fit_calibration(readings_of(OnnxNetwork(stored)), youngest, {})
     files = (*network_files("locator"), *network_files("age"))
     checksums = {file: checksum((out / file).read_bytes()) for file in files}
     card = Card(
