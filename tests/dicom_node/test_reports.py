@@ -1,3 +1,4 @@
+import subprocess
 from datetime import date
 
 import highdicom
@@ -7,6 +8,7 @@ from pydicom import Dataset
 from pydicom.sr.coding import Code
 from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage
 from support.images import hand, hand_pixels, no_hand, reread, saved
+from support.needs import program
 from support.reports import IDENTITY, assert_valid, identity, impression, items, number
 
 from boneage.clinical.subject import Subject
@@ -142,6 +144,16 @@ def test_names_arrive_unchanged_and_are_never_quoted(
 def test_an_id_that_breaks_its_own_character_set_goes_over_byte_for_byte(model):
     _, *reports = written(model, hand(SpecificCharacterSet="ISO_IR 192", PatientID=b"ID\xe912 "))
     assert [report.get_item("PatientID").value for report in reports] == [b"ID\xe912 "] * 2
+
+
+@pytest.mark.parametrize("pixels", [hand_pixels(), no_hand()], ids=["assessed", "rejected"])
+def test_dcmtk_reads_the_report_on_a_source_with_an_invalid_uid(model, tmp_path, pixels):
+    result, sr, overlay = written(model, hand(pixels, SOPInstanceUID="999.01.23"))
+    assert_valid(overlay, tmp_path)
+    series = sr.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0]
+    assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == "999.01.23"
+    dump = subprocess.check_output([program("dsrdump", "dcmtk"), saved(sr, tmp_path / "sr.dcm")])
+    assert (b"XR Bone age" in dump) == (result.status == "assessed")
 
 
 def test_the_overlay_grows_to_hold_its_warnings(model):

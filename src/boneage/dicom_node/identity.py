@@ -8,7 +8,7 @@ from typing import Any
 
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
-from pydicom.uid import generate_uid
+from pydicom.uid import UID, generate_uid
 
 from boneage.dicom_node.header import day, text, value
 
@@ -34,6 +34,10 @@ class Reference:
     def to(cls, header: Dataset) -> "Reference":
         keywords = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
         return cls(*(text(header, keyword) for keyword in keywords))
+
+    @property
+    def is_valid(self) -> bool:
+        return UID(self.sop_instance_uid).is_valid
 
     def as_dataset(self) -> Dataset:
         """With a blank patient and study, which highdicom accepts whatever the source holds."""

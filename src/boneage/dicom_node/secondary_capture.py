@@ -24,7 +24,8 @@ def secondary_capture(source: Dataset, picture: Image, *, revised: bool) -> Data
     origin = Dataset()
     origin.ReferencedSOPClassUID = image.sop_class_uid
     origin.ReferencedSOPInstanceUID = image.sop_instance_uid
-    capture.SourceImageSequence = [origin]
+    if image.is_valid:
+        capture.SourceImageSequence = [origin]
     capture.ImageType = ["DERIVED", "SECONDARY"]
     capture.ConversionType = "WSD"
     capture.PatientOrientation = None

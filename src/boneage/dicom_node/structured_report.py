@@ -1,5 +1,7 @@
 """The TID 1500 Measurement Report (PS3.16), for an assessed or a rejected image."""
 
+from typing import Any
+
 import numpy as np
 from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
@@ -21,7 +23,7 @@ from boneage.dicom_node.identity import (
     software_version,
 )
 
-Group = sr.PlanarROIMeasurementsAndQualitativeEvaluations
+Group = sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.MeasurementsAndQualitativeEvaluations
 
 _SERIES_NUMBER = 9001
 _DEVICE_UID = generate_uid(entropy_srcs=[PRODUCT])
@@ -93,12 +95,15 @@ def _image_library(image: Reference) -> sr.ContentItem:
     entry = sr.ImageContentItem(
         codes.SOURCE, image.sop_class_uid, image.sop_instance_uid, relationship_type="CONTAINS"
     )
-    return _container(codes.IMAGE_LIBRARY, _container(codes.IMAGE_LIBRARY_GROUP, entry))
+    # DCMTK refuses a whole report if its content, unlike its evidence, holds an invalid UID.
+    groups = [_container(codes.IMAGE_LIBRARY_GROUP, entry)] if image.is_valid else []
+    return _container(codes.IMAGE_LIBRARY, *groups)
 
 
-def _container(name: Code, child: sr.ContentItem) -> sr.ContentItem:
+def _container(name: Code, *children: sr.ContentItem) -> sr.ContentItem:
     container = sr.ContainerContentItem(name, False, relationship_type="CONTAINS")
-    container.ContentSequence = Sequence([child])
+    if children:
+        container.ContentSequence = Sequence(children)
     return container
 
 
@@ -115,15 +120,15 @@ def _groups(source: Dataset, result: Assessment, voi: str) -> list[Group]:
         parameters=[f"software={software_version()}", f"voi={voi}"],
     )
 
-    def group(title: str, box: Box, **content: object) -> Group:
+    def group(title: str, box: Box, **content: Any) -> Group:
+        tracking = sr.TrackingIdentifier(new_uid(), title)
+        if not image.is_valid:
+            return sr.MeasurementsAndQualitativeEvaluations(tracking, **content)
         x0, y0, x1, y1 = box
         outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
         on = sr.SourceImageForRegion(image.sop_class_uid, image.sop_instance_uid)
-        return Group(
-            tracking_identifier=sr.TrackingIdentifier(new_uid(), title),
-            referenced_region=sr.ImageRegion("POLYLINE", outline, on),
-            **content,  # type: ignore[arg-type]
-        )
+        region = sr.ImageRegion("POLYLINE", outline, on)
+        return sr.PlanarROIMeasurementsAndQualitativeEvaluations(tracking, region, **content)
 
     def region_group(region: Region) -> Group:
         return group(
