@@ -70,13 +70,13 @@ def _copy(folder: Path, data_dir: Path | None, config: Path | None, *, restoring
     if folder.resolve() == site.data_dir.resolve():
         raise InputError("the backup's folder must not be the data directory itself")
     source, target = (copy, site) if restoring else (site, copy)
-    origin = ready_store(source, create=False)
+    origin, filled = ready_store(source, create=False), ready_store(target)
     with progress_bars() as progress:
-        jobs, missing = copy_store(origin, ready_store(target), progress)
+        jobs, missing = copy_store(origin, filled, progress)
     if restoring and not jobs:
         raise InputError(f"{folder} holds no jobs; a backup that was interrupted has none")
     say(f"Copied {jobs} job(s) and their files from {source.data_dir} to {target.data_dir}")
-    held = overview(ready_store(target))
+    held = overview(filled)
     if restoring and (held["jobs_failed"] or held["deliveries_refused"]):
         say(
             f"{held['jobs_failed']} job(s) and {held['deliveries_refused']} object(s) were open "

@@ -15,9 +15,10 @@ from boneage.dicom_node.address import Destination
 from boneage.dicom_node.header import why_unfileable
 from boneage.dicom_node.reading import read_file
 from boneage.settings import Settings
-from boneage.supervisor import ready_store, serving
+from boneage.supervisor import serving, store_address
 from boneage.worker import ledger
 from boneage.worker.states import UNFINISHED
+from boneage.worker.store import open_store
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def round_trip(image: Dataset) -> RoundTrip:
             port=0, destinations=(str(pacs.address),), data_dir=Path(folder), log_level="WARNING"
         )
         with serving(settings) as node:
-            store, start = ready_store(settings), time.perf_counter()
+            store, start = open_store(store_address(settings)), time.perf_counter()
             status = pacs.send(image, Destination(settings.ae_title, settings.host, node.port))
             if status.get("Status") != 0:
                 raise InputError(f"the node refused the image: {status.get('ErrorComment')}")
