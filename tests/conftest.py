@@ -6,8 +6,10 @@ import pydicom
 import pytest
 from hypothesis import settings
 from support import needs, servers
+from support.images import hand_pixels
 
 from boneage.demo.pacs import StandInPacs
+from boneage.dicom_node.pixels import Greys
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
 from boneage.worker.store import StoreAddress, open_store
@@ -43,6 +45,11 @@ def model():
     return load_model(ModelChoice())
 
 
+@pytest.fixture(scope="session")
+def aligned(model):
+    return model.prepare([Greys(hand_pixels())])[1].aligned
+
+
 @pytest.fixture
 def pacs():
     with StandInPacs() as stand_in:
@@ -64,9 +71,14 @@ def database_url(postgresql):
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
-def store(request, tmp_path):
+def empty_store(request, tmp_path):
     url = request.getfixturevalue("database_url") if request.param == "postgresql" else None
     opened = open_store(StoreAddress(tmp_path / "data", url))
-    opened.prepare()
     yield opened
     opened.engine.dispose()
+
+
+@pytest.fixture
+def store(empty_store):
+    empty_store.prepare()
+    return empty_store

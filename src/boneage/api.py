@@ -21,6 +21,7 @@ def assess(
     sex: str | None = None,
     birth_date: date | str | None = None,
     study_date: date | str | None = None,
+    height_cm: float | None = None,
     method: str | None = None,
     model: str | os.PathLike[str] | None = None,
     device: str = "cpu",
@@ -34,7 +35,7 @@ def assess(
     from boneage.models.model import load_model
     from boneage.worker.pipeline import assess_image
 
-    given = Subject.parse(sex, birth_date, study_date)
+    given = Subject.parse(sex, birth_date, study_date, height_cm)
     loaded = load_model(ModelChoice(method, Path(model) if model else None, device))
     if not isinstance(source, str | os.PathLike):
         return assess_image(source, loaded, given).result

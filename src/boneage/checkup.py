@@ -90,17 +90,23 @@ def _destination(settings: Settings, address: str) -> str:
     peer = peers.peer_at(settings, address)
     if not isinstance(peer, Peer):
         try:
+            if peer.address.fhir:
+                return f"answers as FHIR {peer.fhir_version()}"
             peer.find("STUDY", {"AccessionNumber": "BONEAGE-CHECK"}, most=1)
         except PeerError as error:
             raise InputError(
                 f"{error}; check the URL, authorizations and tls_authorities"
             ) from error
         return "answers QIDO-RS"
-    report = uid.Comprehensive3DSRStorage if settings.three_d_sr else uid.ComprehensiveSRStorage
+    report = (
+        uid.Comprehensive3DSRStorage if settings.formats.three_d else uid.ComprehensiveSRStorage
+    )
     remedies = {
         report: "enable that class in the PACS, or try the other sr_class",
         uid.SecondaryCaptureImageStorage: "enable that class in the PACS",
     }
+    if settings.formats.pdf:
+        remedies[uid.EncapsulatedPDFStorage] = "enable that class, or take pdf off extra_outputs"
     if peer.address.title in settings.storage_commitment:
         remedies[uid.UID(COMMITMENT_CLASS)] = "enable it, or take the PACS off storage_commitment"
     remedy = f"have the PACS allow the title {settings.ae_title}, and check its own title"

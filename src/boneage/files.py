@@ -5,7 +5,7 @@ import os
 import queue
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,12 +14,14 @@ from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
 from boneage.models.choice import ModelChoice, cores
 from boneage.worker.child import Child, CrashError
+from boneage.worker.formats import Formats
 from boneage.worker.logs import Logging
 
 _SECONDS_PER_FILE = 300
 _MOST_PROCESSES = 8
 # Starting a process costs about as much as this many images.
 _FILES_PER_PROCESS = 8
+_OTHER_OUTPUTS = ("sr.dcm", "overlay.dcm", "pdf.dcm", "report.pdf", "fhir.json")
 _SUFFIXES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg")
 
 
@@ -62,7 +64,7 @@ class FileWork:
     model: ModelChoice
     given: Subject
     out: Path | None = None
-    three_d_sr: bool = False
+    formats: Formats = field(default_factory=Formats)
 
     def run(self, files: Sequence[Found]) -> Iterator[Assessment]:
         """One record for each file, in order."""
@@ -113,11 +115,18 @@ class FileWork:
             return outcome.result
         overlay, stem = outcome.overlay(), reserve(self.out, file.stem)
         overlay.save(f"{stem}-overlay.png", compress_level=1)
-        if not isinstance(source, Greys):
+        if self.formats.pdf:
+            Path(f"{stem}-report.pdf").write_bytes(outcome.page(source))
+        if isinstance(source, Greys):
+            if self.formats.fhir:
+                return outcome.result.warned("no FHIR was written, since a picture has no patient")
+        else:
             if fault := why_unfileable(source):
                 return outcome.result.warned(f"no DICOM objects were written, because {fault}")
-            for kind, report in outcome.reports(source, overlay, three_d=self.three_d_sr).items():
+            for kind, report in outcome.reports(source, overlay, self.formats).items():
                 report.save_as(f"{stem}-{kind}.dcm", enforce_file_format=True)
+            if self.formats.fhir:
+                Path(f"{stem}-fhir.json").write_bytes(outcome.fhir(source))
         return outcome.result
 
 
@@ -125,7 +134,7 @@ def reserve(folder: Path, stem: str) -> Path:
     """A stem that is not yet taken: a file of the same name may be another child's."""
     for number in itertools.count(1):
         name = stem if number == 1 else f"{stem}-{number}"
-        if not any((folder / f"{name}-{kind}.dcm").exists() for kind in ("sr", "overlay")):
+        if not any((folder / f"{name}-{end}").exists() for end in _OTHER_OUTPUTS):
             try:
                 (folder / f"{name}-overlay.png").touch(exist_ok=False)
             except FileExistsError:

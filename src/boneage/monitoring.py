@@ -1,26 +1,16 @@
 """`GET /health` and `GET /metrics`. Both read the database, and so speak for every worker."""
 
-import logging
-import socket
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
-import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
-from sqlalchemy.exc import SQLAlchemyError
 
-from boneage.clinical.errors import InputError
 from boneage.dicom_node.receiver import Receiver
-from boneage.settings import Settings
 from boneage.worker import figures
 from boneage.worker.store import Store
-
-log = logging.getLogger(__name__)
 
 # A worker can look alive and take nothing; a study that waits is what shows it.
 _LONGEST_WAIT_SECONDS = 300
@@ -29,15 +19,12 @@ _LONGEST_WAIT_SECONDS = 300
 @dataclass(frozen=True)
 class _Monitor:
     store: Store
-    receiver: Receiver
+    receiver: Receiver | None
     min_free_bytes: int
 
     def gauges(self) -> dict[str, float]:
-        own = {
-            "associations": self.receiver.associations,
-            "free_disk_bytes": self.store.free_bytes(),
-        }
-        return own | figures.overview(self.store)
+        own = {"associations": self.receiver.associations} if self.receiver else {}
+        return own | {"free_disk_bytes": self.store.free_bytes()} | figures.overview(self.store)
 
     def health(self) -> JSONResponse:
         now = self.gauges()
@@ -72,30 +59,8 @@ class _Monitor:
         yield latency
 
 
-@contextmanager
-def serving_http(settings: Settings, store: Store, receiver: Receiver) -> Iterator[None]:
-    monitor = _Monitor(store, receiver, settings.min_free_mib * 2**20)
-    app = FastAPI(openapi_url=None)
-    app.get("/health")(monitor.health)
-    app.get("/metrics")(monitor.metrics)
-
-    @app.exception_handler(SQLAlchemyError)
-    def no_database(_request: Request, _error: Exception) -> JSONResponse:
-        return JSONResponse({"status": "the database cannot be reached"}, 503)
-
-    host, port = settings.http_host, settings.http_port
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except OSError as error:
-        raise InputError(f"cannot serve HTTP on {host}:{port}: {error.strerror}") from error
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False, lifespan="off"))
-    thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
-    thread.start()
-    log.info("health is at http://%s:%d/health", host, listener.getsockname()[1])
-    try:
-        yield
-    finally:
-        server.should_exit = True
-        thread.join()
-        listener.close()
+def monitoring_routes(store: Store, receiver: Receiver | None, min_free_bytes: int) -> APIRouter:
+    monitor, router = _Monitor(store, receiver, min_free_bytes), APIRouter(include_in_schema=False)
+    router.get("/health")(monitor.health)
+    router.get("/metrics")(monitor.metrics)
+    return router

@@ -16,7 +16,7 @@ def peer_at(settings: Settings, written: str) -> Peer | WebPeer:
         raise InputError(str(error)) from None
     timeout = settings.network_timeout_seconds
     if isinstance(address, WebService):
-        secret = settings.authorizations.get(address.url)
+        secret = settings.authorizations.get(str(address))
         return WebPeer(
             address, timeout, _tls(settings), secret.get_secret_value() if secret else None
         )

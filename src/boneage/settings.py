@@ -21,6 +21,7 @@ from pydantic_settings import (
 from boneage.clinical.errors import InputError, explain
 from boneage.dicom_node.rules import Address, Rule, Title
 from boneage.models.choice import ModelChoice, cores
+from boneage.worker.formats import Formats
 from boneage.worker.logs import Logging
 
 _PREFIX = "BONEAGE_"
@@ -57,6 +58,7 @@ def _character_set(terms: str) -> str:
 
 
 Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Extra = Annotated[Literal["pdf", "fhir"], BeforeValidator(lambda each: str(each).strip().lower())]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Positive = Annotated[int, Field(gt=0)]
 Duration = Annotated[float, Field(gt=0, le=86_400)]
@@ -78,6 +80,7 @@ class Settings(BaseSettings):
     rules: tuple[Rule, ...] = ()
     bone_age_studies_only: bool = False
     sr_class: Literal["comprehensive", "comprehensive-3d"] = "comprehensive"
+    extra_outputs: Annotated[tuple[Extra, ...], NoDecode, BeforeValidator(_listed)] = ()
 
     tls: bool = False
     tls_certificate: Place | None = None
@@ -98,6 +101,8 @@ class Settings(BaseSettings):
 
     http_host: str = "127.0.0.1"
     http_port: Port | None = None
+    http_tls: bool = False
+    http_proxied: bool = False
     log_level: Literal["INFO", "WARNING", "ERROR"] = "INFO"
     log_format: Literal["text", "json"] = "text"
 
@@ -124,15 +129,20 @@ class Settings(BaseSettings):
         return Logging(self.log_level, self.log_format == "json")
 
     @property
-    def three_d_sr(self) -> bool:
-        return self.sr_class == "comprehensive-3d"
+    def formats(self) -> Formats:
+        extra = self.extra_outputs
+        return Formats(self.sr_class == "comprehensive-3d", "pdf" in extra, "fhir" in extra)
 
     @property
     def on_loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return is_loopback(self.host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def load_settings(config: Path | None = None, **options: object) -> Settings:

@@ -56,7 +56,7 @@ def work_of(settings: Settings) -> Work:
     return Work(
         store=store_address(settings),
         model=model,
-        three_d_sr=settings.three_d_sr,
+        formats=settings.formats,
         job_seconds=settings.job_seconds,
         at_once=1 if settings.device == "cpu" else settings.gpu_batch,
         logging=settings.logging,
@@ -123,9 +123,9 @@ def serving(settings: Settings) -> Iterator[Receiver]:
         stack.enter_context(_on_duty(_upkeep(settings, store)))
         _announce_destinations(settings, store)
         if settings.http_port is not None:
-            from boneage.monitoring import serving_http
+            from boneage.http_server import serving_http
 
-            stack.enter_context(serving_http(settings, store, receiver))
+            stack.enter_context(serving_http(settings, store, receiver, announce))
         log.info("listening as %s on %s:%d", settings.ae_title, settings.host, receiver.port)
         yield receiver
 

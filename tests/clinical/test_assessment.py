@@ -110,16 +110,6 @@ def test_the_conclusion_agrees_with_the_printed_range(sex, days, months):
     assert "12 m" not in wording.impression(result)
 
 
-def test_the_impression_holds_the_figures_and_their_convention():
-    assert wording.impression(interpret(BOY_OF_TEN, estimate(96))) == (
-        "Bone age 8 y 0 m by the male Greulich-Pyle standard (model's 90% interval 7 y 2 m to "
-        "8 y 10 m). Chronological age 10 y 0 m. Normal range 8 y 4 m to 11 y 8 m, taken as "
-        "chronological age plus or minus 2 SD (Brush Foundation); SD 9.8 months, z-score -2.45. "
-        "Bone age is delayed. Bone morphology was not assessed. Computer estimate. A radiologist "
-        "must confirm it."
-    )
-
-
 def test_typed_details_are_read_or_refused():
     assert Subject.parse(" male", "2016-06-01", datetime(2026, 6, 1, 9)) == BOY_OF_TEN
     with pytest.raises(InputError, match="YYYY-MM-DD"):

@@ -14,6 +14,7 @@ from support.reports import IDENTITY, assert_valid, identity, impression, items,
 from boneage.clinical.subject import Subject
 from boneage.dicom_node.identity import Reference, is_ours
 from boneage.dicom_node.overlay import draw_overlay
+from boneage.worker.formats import Formats
 from boneage.worker.pipeline import assess_image
 
 BONE_AGE = "85151-9"
@@ -97,7 +98,7 @@ VARIANTS = {
 def test_every_variant_is_valid_and_names_its_source(model, tmp_path, variant, three_d):
     make, conclusion = VARIANTS[variant]
     source = make()
-    result, sr, overlay = written(model, source, three_d=three_d)
+    result, sr, overlay = written(model, source, formats=Formats(three_d))
     assert result.conclusion == conclusion
     assert (sr.SOPClassUID == Comprehensive3DSRStorage) == three_d
     series = sr.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence[0]

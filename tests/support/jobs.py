@@ -9,12 +9,14 @@ from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.sender import Sender
 from boneage.models.choice import ModelChoice
 from boneage.worker import leases, ledger
+from boneage.worker.formats import Formats
 from boneage.worker.intake import Intake
 from boneage.worker.outbox import Outbox
 from boneage.worker.processing import process
 from boneage.worker.tables import Delivery, now
 from support.images import encoded
 
+PLAIN = Formats()
 NOWHERE = "PACS@127.0.0.1:1"
 
 
@@ -30,13 +32,13 @@ def claim_next(store, seconds):
     return next(iter(leases.claim(store, seconds)), None)
 
 
-def finish(store, claim):
-    process(claim, store.address, ModelChoice(), three_d=False)
+def finish(store, claim, formats=PLAIN):
+    process(claim, store.address, ModelChoice(), formats)
 
 
-def work_off(store):
+def work_off(store, formats=PLAIN):
     while claim := claim_next(store, 60):
-        finish(store, claim)
+        finish(store, claim, formats)
 
 
 def deliver(store, to, days=1, commits=False):

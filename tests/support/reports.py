@@ -2,8 +2,6 @@
 
 import subprocess
 
-from pydicom.uid import SecondaryCaptureImageStorage
-
 from support.images import saved
 from support.needs import program
 
@@ -50,8 +48,8 @@ def assert_valid(dataset, folder):
     check = subprocess.run([program("dciodvfy", "dicom3tools"), path], capture_output=True)
     said = check.stderr.decode(errors="replace").splitlines()
     assert [line for line in said if line.startswith("Error")] == []
-    assert {"SCImage", "ComprehensiveSR", "Comprehensive3DSR"} & set(said)
-    if dataset.SOPClassUID != SecondaryCaptureImageStorage:
+    assert {"SCImage", "EncapsulatedPDF", "ComprehensiveSR", "Comprehensive3DSR"} & set(said)
+    if dataset.Modality == "SR":
         dump = subprocess.run([program("dsrdump", "dcmtk"), path], capture_output=True)
         assert dump.returncode == 0, dump.stderr
         assert b"E: " not in dump.stderr

@@ -43,11 +43,11 @@ def is_open(port):
     return True
 
 
-def run(*arguments, env=None, cwd=None):
+def run(*arguments, env=None, cwd=None, typed=""):
     command = [*BONEAGE, *map(str, arguments)]
     environment = {**os.environ, **(env or {})}
     return subprocess.run(
-        command, capture_output=True, text=True, env=environment, cwd=cwd, timeout=600
+        command, input=typed, capture_output=True, text=True, env=environment, cwd=cwd, timeout=600
     )
 
 

@@ -7,7 +7,7 @@ from support.images import hand_pixels
 from support.servers import records, run
 
 from boneage.clinical.assessment import Estimate
-from boneage.models.methods import Reading
+from boneage.models.method import Reading
 from boneage.training.calibration import fit_calibration
 from boneage.training.evaluation import Evaluation, Scored
 from boneage.training.manifest import Case

@@ -20,7 +20,9 @@ from boneage.models.geometry import hand_length
 from boneage.training import loop
 from boneage.training.average_hand import average_hand
 from boneage.training.manifest import read_manifest
+from boneage.training.optimisers import Schedule
 from boneage.training.region_labels import read_region_labels
+from boneage.training.team import Team
 
 QUIET = Progress(disable=True)
 
@@ -32,12 +34,14 @@ def fitted(folder, stop_at=None, identity="run"):
         return {"x": rng.normal(size=(4, 2, 8, 8)).astype(np.float32)}
 
     def build():
-        return nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.Conv2d(3, 1, 3))
+        return nn.Sequential(
+            nn.Conv2d(2, 32, 3), nn.BatchNorm2d(32), nn.Dropout(), nn.Conv2d(32, 32, 3)
+        )
 
     def loss(network, batch):
         return (network(batch["x"]).float() - 1).square().mean()
 
-    plan = loop.Plan(identity, 30, 1e-2, 0.05, 7, "cpu", folder / "checkpoint.safetensors")
+    plan = loop.Plan(identity, 30, Schedule(1, rate=1e-2), 7, Team("cpu"), folder / "checkpoint")
     return loop.fit(build, batch, loss, plan, QUIET).state_dict()
 
 

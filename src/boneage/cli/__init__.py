@@ -6,24 +6,33 @@ from typing import Annotated
 
 import typer
 
-from boneage.cli import assess, demo, jobs, node, operations, reprocess, research
+from boneage.cli import assess, demo, jobs, node, operations, reprocess, research, users
 from boneage.cli.terminal import complain
 from boneage.clinical.errors import InputError
 from boneage.worker.child import CrashError
 from boneage.worker.logs import Logging
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, assess.assess, node.serve, node.worker, reprocess.reprocess):
+for command in (
+    demo.demo,
+    assess.assess,
+    node.serve,
+    node.worker,
+    node.console,
+    reprocess.reprocess,
+):
     app.command()(command)
 for operation in (operations.check, operations.backup, operations.restore):
     app.command()(operation)
 app.add_typer(jobs.app, name="jobs")
+app.add_typer(users.app, name="users")
 for study in (
     research.evaluate,
     research.calibrate,
     research.train,
     research.train_locator,
     research.average_hand,
+    research.atlas,
 ):
     app.command(rich_help_panel="Models")(study)
 

@@ -1,6 +1,7 @@
 """`boneage assess`."""
 
 from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,7 @@ from boneage.cli.spreadsheet import spreadsheet
 from boneage.cli.terminal import progress_bars, say, say_json
 from boneage.clinical import wording
 from boneage.clinical.assessment import Assessment
+from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
 
 
@@ -22,6 +24,7 @@ def assess(
     sex: options.Sex = None,
     birth_date: options.BirthDate = None,
     study_date: options.StudyDate = None,
+    height_cm: options.Height = None,
     method: options.Method = None,
     model: options.Model = None,
     device: options.Device = None,
@@ -30,15 +33,20 @@ def assess(
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Write each image's SR and overlay here.")
     ] = None,
+    also: Annotated[
+        list[str] | None, Option(metavar="pdf|fhir", help="Write these too. May be repeated.")
+    ] = None,
     config: options.Config = None,
 ) -> None:
     """Estimate bone age for files and folders. Exits with 1 if a file could not be read."""
     from boneage.files import FileWork, find_files
     from boneage.settings import load_settings
 
-    settings = load_settings(config, method=method, model=model, device=device)
-    given = Subject.parse(sex, birth_date, study_date)
-    work = FileWork(settings.model_choice(), given, out, settings.three_d_sr)
+    settings = load_settings(config, method=method, model=model, device=device, extra_outputs=also)
+    given = Subject.parse(sex, birth_date, study_date, height_cm)
+    if also and not out:
+        raise InputError("--also needs --out, for the folder to write in")
+    work = FileWork(settings.model_choice(), given, out, settings.formats)
     files = find_files(paths, but=out)
     if out:
         out.mkdir(parents=True, exist_ok=True)
@@ -67,6 +75,12 @@ def _summary(result: Assessment) -> str:
         lines = [
             f"{result.source}: bone age {wording.years_months(age)} ({age} months; "
             f"90% interval {interval})",
-            "; ".join(f"{label}: {fact}" for label, fact in facts.items()),
+            _listed(facts),
+            _listed(wording.height_facts(result)),
+            wording.no_adult_height(result) or "",
         ]
-    return "\n  ".join([*lines, *map(wording.sentence, result.warnings)])
+    return "\n  ".join([*filter(None, lines), *map(wording.sentence, result.warnings)])
+
+
+def _listed(facts: Mapping[str, object]) -> str:
+    return "; ".join(f"{label}: {fact}" for label, fact in facts.items())

@@ -122,6 +122,21 @@ def withdrawn(
         say_table(headings, (list(record.values()) for record in records))
 
 
+@app.command()
+def corrections(
+    context: Context,
+    out: Annotated[Path, Option(metavar="DIR", help="A new folder, for the table and its images.")],
+    accepted: Annotated[bool, Option("--accepted", help="Unchanged ages too.")] = False,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Export the ages that radiologists have corrected, as a training manifest."""
+    from boneage.worker.reviews import export_corrections
+
+    count = export_corrections(_open(context, config, data_dir), out, accepted=accepted)
+    say(f"Wrote {count} row(s) to {out / 'corrections.csv'}. The images beside it name patients.")
+
+
 def _open(context: Context, config: Path | None, data_dir: Path | None) -> "Store":
     """The two options may stand before or after the subcommand."""
     from boneage.settings import load_settings
@@ -149,6 +164,7 @@ def outcome(record: dict[str, Any]) -> str:
 def _row(record: dict[str, Any]) -> list[object]:
     states = Counter(each["state"] for each in record["deliveries"])
     standing = "" if record["standing"] == Standing.CURRENT else f" ({record['standing']})"
+    standing += " (verified)" * bool((record["result"] or {}).get("verified_by"))
     return [
         record["id"],
         record["received_at"],

@@ -1,7 +1,8 @@
-"""`boneage serve` and `boneage worker`."""
+"""`boneage serve`, `worker` and `console`."""
 
 import signal
 import threading
+from contextlib import AbstractContextManager
 from typing import Annotated
 
 from typer import Exit, Option
@@ -25,7 +26,7 @@ def serve(
     destination: options.Destinations = None,
     data_dir: options.DataDir = None,
     http_port: Annotated[
-        int | None, Option(metavar="N", help="Serve /health and /metrics here.")
+        int | None, Option(metavar="N", help="Serve the console, the API and /health here.")
     ] = None,
     workers: options.Workers = None,
     method: options.Method = None,
@@ -52,10 +53,29 @@ def serve(
         device=device,
     )
     settings.logging.start()
+    _until_stopped(serving(settings))
+
+
+def console(
+    http_port: Annotated[int | None, Option(metavar="N", help="8080 by default.")] = None,
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Serve the review console and the HTTP API alone, beside a node that runs elsewhere."""
+    from boneage.http_server import serving_http
+    from boneage.settings import load_settings
+    from boneage.supervisor import ready_store
+
+    settings = load_settings(config, http_port=http_port, data_dir=data_dir)
+    settings.logging.start()
+    _until_stopped(serving_http(settings, ready_store(settings, create=False)))
+
+
+def _until_stopped(service: AbstractContextManager[object]) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
-    with serving(settings):
+    with service:
         # With a timeout, since a signal that lands on another thread does not end a plain wait.
         while not stop.wait(0.5):
             pass

@@ -25,4 +25,7 @@ BirthDate = Annotated[
 StudyDate = Annotated[
     str | None, Option("--study-date", metavar="YYYY-MM-DD", help="Overrides the header.")
 ]
+Height = Annotated[
+    str | None, Option("--height-cm", metavar="N", help="For adult height; overrides the header.")
+]
 Csv = Annotated[Path | None, Option("--csv", metavar="FILE", help="Also write a table.")]

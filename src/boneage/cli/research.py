@@ -1,17 +1,20 @@
-"""`boneage evaluate`, `calibrate`, `train`, `train-locator` and `average-hand`."""
+"""`boneage evaluate`, `calibrate`, `train`, `train-locator`, `average-hand` and `atlas`."""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from boneage.cli import options
-from boneage.cli.terminal import progress_bars, say, say_json, say_table
+from boneage.cli.terminal import progress_bars, remark, say, say_json, say_table
 from boneage.clinical.subject import parse_sex
-from boneage.models.choice import DEFAULT_METHOD, ModelChoice, require_torch
+from boneage.models.choice import DEFAULT_METHOD, require_torch
 
-Manifest = Annotated[Path, Argument(metavar="MANIFEST.csv", help="Our manifest, or an RSNA table.")]
+if TYPE_CHECKING:
+    from boneage.training.manifest import Case
+
+Manifest = Annotated[Path, Argument(metavar="MANIFEST.csv", help="Images, with ages or reports.")]
 Images = Annotated[
     Path | None, Option(metavar="DIR", help="Where the images are, if not beside the manifest.")
 ]
@@ -22,6 +25,16 @@ Seed = Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="Fixes ever
 TrainingDevice = Annotated[
     str | None, Option("--device", help="cpu, cuda or cuda:N; a GPU by default, if there is one.")
 ]
+
+
+def _cases(manifest: Path, images: Path | None, *, aloud: bool = True) -> "list[Case]":
+    from boneage.training.manifest import read_manifest
+
+    def set_aside(fault: str) -> None:
+        if aloud:
+            remark(f"Set aside: {fault}")
+
+    return read_manifest(manifest, images, set_aside)
 
 
 def evaluate(
@@ -43,10 +56,9 @@ def evaluate(
     from boneage.settings import load_settings
     from boneage.training import evaluation
     from boneage.training.evaluation_page import evaluation_page
-    from boneage.training.manifest import read_manifest
 
     choice = load_settings(config, method=method, model=model, device=device).model_choice()
-    cases = read_manifest(manifest, images)
+    cases = _cases(manifest, images)
     loaded = Model(replace(choice, threads=1))
     with progress_bars() as progress:
         result = evaluation.evaluate(loaded, cases, progress)
@@ -60,6 +72,8 @@ def evaluate(
         )
         headings, *rows = evaluation.score_table(scores)
         say_table(headings, rows)
+        for name, share in scores["method_scores"].items():
+            say(f"{name.replace('_', ' ').capitalize()}: {share:.1%}")
     if record:
         Bundle.chosen(choice).record_scores(manifest.name, scores)
     if page:
@@ -78,11 +92,10 @@ def calibrate(
     """Fit a model's bias and interval to your own labels, without training it."""
     from boneage.settings import load_settings
     from boneage.training.calibration import recalibrate
-    from boneage.training.manifest import read_manifest
 
     choice = load_settings(config, method=method, model=model, device=device).model_choice()
     with progress_bars() as progress:
-        card = recalibrate(choice, read_manifest(manifest, images), out, progress)
+        card = recalibrate(choice, _cases(manifest, images), out, progress)
     offsets = card.calibration.offsets_months
     say(f"The offset is {offsets['M']:+.1f} months for boys and {offsets['F']:+.1f} for girls.")
     say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
@@ -97,11 +110,19 @@ def train(
         Path | None, Option(metavar="FILE", help="A validation manifest; else a tenth is held out.")
     ] = None,
     images: Images = None,
-    epochs: Annotated[int, Option(min=1, metavar="N", help="Passes over the images.")] = 40,
+    epochs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Passes over the images; else the preset's.")
+    ] = None,
+    rate: Annotated[
+        float | None, Option(min=1e-7, max=1, metavar="R", help="Of learning; else the preset's.")
+    ] = None,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting of the method.")
+    ] = None,
     seed: Seed = 0,
     device: TrainingDevice = None,
     start: Annotated[
-        str, Option(help="The first weights: imagenet, random, shipped, or a bundle's folder.")
+        str, Option(help="First weights: imagenet, random, shipped, default, or a folder.")
     ] = "imagenet",
     locator: Annotated[
         Path | None, Option(metavar="DIR", help="From train-locator, in place of the shipped one.")
@@ -111,13 +132,16 @@ def train(
     require_torch("training")
     from boneage.models.torch_engine import training_device
     from boneage.training import train as training
-    from boneage.training.manifest import read_manifest
+    from boneage.training.team import join_team
 
-    cases, held_out = read_manifest(manifest, images), read_manifest(val, images) if val else None
-    recipe = training.Recipe(method, preset, epochs, seed, training_device(device), start, locator)
-    with progress_bars() as progress:
-        card = training.train(cases, held_out, out, recipe, progress)
-    say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
+    settings = dict(each.partition("=")[::2] for each in changes or ())
+    recipe = training.Recipe(method, preset, epochs, rate, seed, start, locator, settings)
+    with join_team(training_device(device)) as team, progress_bars() as progress:
+        cases = _cases(manifest, images, aloud=team.leads)
+        held_out = _cases(val, images, aloud=team.leads) if val else None
+        card = training.train(cases, held_out, out, recipe, team, progress)
+    if card:
+        say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
 
 
 def train_locator(
@@ -159,18 +183,22 @@ def average_hand(
     images: Images = None,
 ) -> None:
     """Make a synthetic hand, the average of all of one sex and bone age."""
-    from boneage.models.alignment import AlignedHand
-    from boneage.models.model import Model
     from boneage.training import average_hand as averaging
-    from boneage.training.cases import each_case
-    from boneage.training.manifest import read_manifest
 
-    model, wanted = Model(ModelChoice(threads=1)), (parse_sex(sex), months)
-    cases = [case for case in read_manifest(manifest, images) if (case.sex, case.months) == wanted]
+    wanted = (parse_sex(sex), months)
+    cases = [case for case in _cases(manifest, images) if (case.sex, case.months) == wanted]
     with progress_bars() as progress:
-        found = each_case(
-            lambda _, seen: model.prepare(seen)[1].aligned, cases, "Aligning", progress
-        )
-    hands = [each for each in found if isinstance(each, AlignedHand)]
+        hands = averaging.aligned_hands(cases, progress)
     averaging.average_hand(hands).save(out, "PNG", optimize=True)
     say(f"Wrote the average of {len(hands)} hands to {out}")
+
+
+def atlas(
+    manifest: Manifest, out: Annotated[Path, Option(metavar="DIR")], images: Images = None
+) -> None:
+    """Make the console's synthetic hands, one for each Greulich-Pyle standard with enough."""
+    from boneage.training.average_hand import write_atlas
+
+    with progress_bars() as progress:
+        count = write_atlas(_cases(manifest, images), out, progress)
+    say(f"Wrote {count} synthetic hand(s) to {out}")

@@ -24,6 +24,12 @@ COLUMNS = (
     "warnings",
     "method",
     "model_version",
+    "height_cm",
+    "height_z_score",
+    "adult_height_low_cm",
+    "adult_height_high_cm",
+    "no_adult_height_reason",
+    "impression",
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -60,10 +66,13 @@ def spreadsheet(
 
 def _row(record: Mapping[str, Any], columns: Sequence[str]) -> list[object]:
     low, high = record.get("interval_months") or (None, None)
+    shortest, tallest = record.get("adult_height_range_cm") or (None, None)
     values = {
         **record,
         "interval_low_months": low,
         "interval_high_months": high,
+        "adult_height_low_cm": shortest,
+        "adult_height_high_cm": tallest,
         "warnings": "; ".join(record.get("warnings", ())),
     }
     cells = map(values.get, columns)

@@ -18,8 +18,12 @@ def say(text: str) -> None:
     print(printable(text), flush=True)
 
 
+def remark(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
 def complain(text: str) -> None:
-    print(f"Error: {printable(text)}", file=sys.stderr, flush=True)
+    remark(f"Error: {text}")
 
 
 def say_json(record: object) -> None:

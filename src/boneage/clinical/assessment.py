@@ -5,7 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from statistics import fmean
 from typing import Any, Literal
 
+from boneage.clinical.follow_up import Change, Visit, change_since
 from boneage.clinical.norms import Norm, norm_for
+from boneage.clinical.standards import Standard, nearest_standard
+from boneage.clinical.stature import stature
 from boneage.clinical.subject import Sex, Subject
 
 Status = Literal["assessed", "rejected", "error"]
@@ -22,11 +25,14 @@ _CARPALS_MATURE_MONTHS = 144
 
 @dataclass(frozen=True)
 class Region:
-    """`box` is `(x0, y0, x1, y1)` in the source's pixels. The age is no Tanner-Whitehouse stage."""
+    """`box` is `(x0, y0, x1, y1)` in the source's pixels. The age is no Tanner-Whitehouse stage.
+
+    It is None where the method reads no age from one region alone.
+    """
 
     name: str
     box: Box
-    bone_age_months: float
+    bone_age_months: float | None
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,17 @@ class Estimate:
     interval_months: tuple[float, float]
     regions: tuple[Region, ...]
     younger_than_training: bool
+
+
+@dataclass(frozen=True)
+class Review:
+    """A radiologist's word: the age, and what the header lacked. `at` is a DICOM DT."""
+
+    reviewer: str
+    at: str
+    months: float
+    sex: Sex
+    height_cm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,22 +74,43 @@ class Assessment:
     warnings: list[str] = field(default_factory=list)
     method: str | None = None
     model_version: str | None = None
+    study_date: str | None = None
+    nearest_standard: Standard | None = None
+    height_cm: float | None = None
+    height_z_score: float | None = None
+    adult_height_range_cm: tuple[float, float] | None = None
+    no_adult_height_reason: str | None = None
+    # Only the node knows a child's earlier studies, oldest first, and what a radiologist said.
+    priors: list[Visit] = field(default_factory=list)
+    verified_by: str | None = None
+    model_bone_age_months: float | None = None
 
     @property
     def norm(self) -> Norm | None:
         return norm_for(self.sex, self.chronological_age_months)
 
+    @property
+    def visit(self) -> Visit | None:
+        day, age, months = self.study_date, self.chronological_age_months, self.bone_age_months
+        if day is None or age is None or months is None:
+            return None
+        return Visit(day, age, months, self.model_version, bool(self.verified_by))
+
+    @property
+    def change(self) -> Change | None:
+        return change_since(self.priors[-1], self.visit) if self.priors and self.visit else None
+
     def as_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        from boneage.clinical.wording import impression
+
+        return asdict(self) | {"impression": impression(self)}
 
     def warned(self, *warnings: str) -> "Assessment":
         return replace(self, warnings=[*self.warnings, *warnings])
 
 
 def rejected(subject: Subject, reason: str) -> Assessment:
-    age = subject.age_months
-    months = None if age is None else round(age, 1)
-    return Assessment(None, "rejected", reason, subject.sex, chronological_age_months=months)
+    return replace(_about(subject), status="rejected", reason=reason)
 
 
 def unknown_sex(estimates: Mapping[Sex, Estimate]) -> str:
@@ -84,28 +122,66 @@ def unknown_sex(estimates: Mapping[Sex, Estimate]) -> str:
 
 
 def interpret(subject: Subject, estimate: Estimate) -> Assessment:
-    """The z-score and conclusion follow from the rounded figures, so they can be checked."""
-    months = round(estimate.months, 1)
     low, high = estimate.interval_months
-    result = replace(
-        rejected(subject, ""),
-        status="assessed",
-        reason=None,
-        bone_age_months=months,
+    young = ["the hand is younger than the model's training covers"]
+    warnings = young * estimate.younger_than_training + _carpal_disagreement(estimate)
+    return replace(
+        _at_age(subject, estimate.months, warnings),
         interval_months=(round(low, 1), round(high, 1)),
         regions=list(estimate.regions),
     )
+
+
+def verify(subject: Subject, automatic: Assessment, review: Review) -> Assessment:
+    """The model's interval and warnings speak of its own estimate, and go if that is changed."""
+    result = automatic
+    if automatic.bone_age_months != round(review.months, 1):
+        result = replace(_at_age(subject, review.months, []), regions=automatic.regions)
+    return replace(
+        result, verified_by=review.reviewer, model_bone_age_months=automatic.bone_age_months
+    )
+
+
+def _about(subject: Subject) -> Assessment:
+    age, day = subject.age_months, subject.study_date
+    return Assessment(
+        None,
+        "assessed",
+        sex=subject.sex,
+        chronological_age_months=None if age is None else round(age, 1),
+        study_date=day.isoformat() if day else None,
+        height_cm=subject.height_cm,
+    )
+
+
+def _at_age(subject: Subject, bone_age_months: float, warnings: list[str]) -> Assessment:
+    """Everything follows from the rounded figures, so that it can be checked."""
+    assert subject.sex is not None
+    months, result = round(bone_age_months, 1), _about(subject)
     z_score = round(result.norm.z_score(months), 2) if result.norm else None
-    result = replace(result, z_score=z_score, conclusion=_conclusion(z_score))
-    if subject.sex and months >= _MATURE_MONTHS[subject.sex]:
+    result = replace(
+        result,
+        bone_age_months=months,
+        z_score=z_score,
+        conclusion=_conclusion(z_score),
+        nearest_standard=nearest_standard(subject.sex, months),
+    )
+    if subject.height_cm is not None:
+        grown = stature(subject.height_cm, subject.sex, result.chronological_age_months, months)
+        result = replace(
+            result,
+            height_z_score=grown.z_score,
+            predicted_adult_height_cm=grown.adult_cm,
+            adult_height_range_cm=grown.adult_range_cm,
+            no_adult_height_reason=grown.reason,
+        )
+    if months >= _MATURE_MONTHS[subject.sex]:
         result = result.warned(
             "the hand is at or near skeletal maturity, so the true bone age may be higher"
         )
-    if estimate.younger_than_training:
-        result = result.warned("the hand is younger than the model's training covers")
+    result = result.warned(*warnings)
     if z_score is not None and abs(z_score) > _IMPLAUSIBLE_Z:
         result = result.warned("bone age is very far from age: check the patient and birth date")
-    result = result.warned(*_carpal_disagreement(estimate))
     if z_score is None:
         cause = subject.why_no_age or "the age is outside the Brush table"
         result = result.warned(f"there is no z-score, because {cause}")
@@ -113,7 +189,7 @@ def interpret(subject: Subject, estimate: Estimate) -> Assessment:
 
 
 def _carpal_disagreement(estimate: Estimate) -> list[str]:
-    ages = {region.name: region.bone_age_months for region in estimate.regions}
+    ages = {r.name: r.bone_age_months for r in estimate.regions if r.bone_age_months is not None}
     short = [age for name, age in ages.items() if "phalanx" in name or "metacarpal" in name]
     if "carpals" not in ages or not short:
         return []

@@ -5,9 +5,9 @@ Greulich WW, Pyle SI. Radiographic Atlas of Skeletal Development of the Hand and
 """
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 from boneage.clinical.subject import Sex
+from boneage.clinical.tables import interpolate
 
 CONVENTION = "chronological age plus or minus 2 SD (Brush Foundation)"
 CITATION = "Greulich WW, Pyle SI. Radiographic Atlas of Skeletal Development, 2nd ed., 1959"
@@ -48,7 +48,5 @@ def norm_for(sex: Sex | None, age_months: float | None) -> Norm | None:
     """None outside the table, which is never extrapolated."""
     if sex is None or age_months is None:
         return None
-    for (start, first), (end, last) in pairwise(_SD[sex].items()):
-        if start <= age_months <= end:
-            return Norm(age_months, first + (last - first) * (age_months - start) / (end - start))
-    return None
+    row = interpolate(_SD[sex].items(), age_months)
+    return Norm(age_months, *row) if row else None

@@ -1,5 +1,6 @@
 """Whose hand it is, as far as the result depends on it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from datetime import date
 from typing import Literal
@@ -14,6 +15,7 @@ _SPELLINGS: dict[str, Sex] = {"m": "M", "male": "M", "f": "F", "female": "F"}
 # Systems that need a birth date fill an unknown one with their epoch: 1800, 1858, 1900 or 1970.
 _UNIX_EPOCH = date(1970, 1, 1)
 _LAST_PLACEHOLDER_YEAR = 1911
+_TALLEST_TYPED = 100_000
 
 
 def known_sex(text: str) -> Sex | None:
@@ -35,17 +37,41 @@ def parse_date(given: date | str | None, name: str) -> date | None:
         raise InputError(f"{name} must be a day written YYYY-MM-DD, not {given!r}") from None
 
 
+def parse_number(given: float | str, name: str, most: float) -> float:
+    """With a decimal point or comma."""
+    with suppress(ValueError):
+        if 0 <= (number := float(str(given).replace(",", "."))) <= most:
+            return number
+    raise InputError(f"{name} must be a number from 0 to {most:g}, not {given!r}")
+
+
+def parse_height(given: float | str | None) -> float | None:
+    """Whether it is plausible is judged later, against the child's age."""
+    if given is None:
+        return None
+    if height := parse_number(given, "the height in centimetres", _TALLEST_TYPED):
+        return height
+    raise InputError("the height must be more than 0")
+
+
 @dataclass(frozen=True)
 class Subject:
     sex: Sex | None = None
     birth_date: date | None = None
     study_date: date | None = None
+    height_cm: float | None = None
 
     @classmethod
-    def parse(cls, sex: str | None, born: date | str | None, seen: date | str | None) -> "Subject":
+    def parse(
+        cls,
+        sex: str | None,
+        born: date | str | None,
+        seen: date | str | None,
+        height_cm: float | str | None = None,
+    ) -> "Subject":
         """From what a person typed, where a value that cannot be read is an error."""
         dates = parse_date(born, "the birth date"), parse_date(seen, "the study date")
-        return cls(None if sex is None else parse_sex(sex), *dates)
+        return cls(None if sex is None else parse_sex(sex), *dates, parse_height(height_cm))
 
     def overridden_by(self, other: "Subject") -> "Subject":
         given = {field.name: getattr(other, field.name) for field in fields(other)}

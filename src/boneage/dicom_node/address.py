@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 _AE_TITLE = r"[ -\[\]-~]{1,16}"
 _TLS = "tls://"
+FHIR_PREFIX = "fhir+"
 
 
 def ae_title(text: str) -> str:
@@ -30,24 +31,25 @@ class Destination:
 
 @dataclass(frozen=True)
 class WebService:
-    """The root of a peer's DICOMweb services."""
+    """The root of a peer's DICOMweb services, or of a FHIR server."""
 
     url: str
+    fhir: bool = False
 
     def __str__(self) -> str:
-        return self.url
+        return FHIR_PREFIX * self.fhir + self.url
 
 
 def parse_address(text: str) -> Destination | WebService:
     text = text.strip()
-    if text.startswith(("http://", "https://")):
+    if (url := text.removeprefix(FHIR_PREFIX)).startswith(("http://", "https://")):
         # An address is stored and logged, so it may hold no secret.
-        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[^\s@?#]*)?", text):
-            raise ValueError("a DICOMweb URL takes no password or query; use `authorizations`")
-        return WebService(text.rstrip("/"))
+        if not re.fullmatch(r"https?://[\w.:\[\]-]+(/[^\s@?#]*)?", url):
+            raise ValueError("a URL takes no password or query; use `authorizations`")
+        return WebService(url.rstrip("/"), url != text)
     parts = re.fullmatch(r"(.+)@\[?([\w.:-]+?)\]?:(\d{1,5})", text.removeprefix(_TLS))
     if not parts or not 0 < int(parts[3]) < 2**16:
         raise ValueError(
-            f"write AET@HOST:PORT, tls://AET@HOST:PORT or a DICOMweb URL, unlike {text!r}"
+            f"write AET@HOST:PORT, tls://AET@HOST:PORT, a DICOMweb URL or fhir+URL, unlike {text!r}"
         )
     return Destination(ae_title(parts[1]), parts[2], int(parts[3]), text.startswith(_TLS))

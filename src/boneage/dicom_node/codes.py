@@ -1,4 +1,4 @@
-"""The coded concepts of our SR (PS3.16, LOINC, SNOMED CT), and our three private ones."""
+"""The coded concepts of our SR (PS3.16, LOINC, SNOMED CT), and our private ones."""
 
 from pydicom.sr.coding import Code
 
@@ -11,11 +11,22 @@ GREULICH_PYLE = Code("252956001", "SCT", "Greulich and Pyle bone age assessment"
 REGIONAL_AGE = Code("REGIONAGE", PRIVATE_SCHEME, "Regional maturity estimate")
 INTERVAL_LOW = Code("INTERVAL90LO", PRIVATE_SCHEME, "Lower bound of the model's 90% interval")
 INTERVAL_HIGH = Code("INTERVAL90HI", PRIVATE_SCHEME, "Upper bound of the model's 90% interval")
+MODEL_AGE = Code("MODELAGE", PRIVATE_SCHEME, "Model's estimate before correction")
+STANDARD = Code("GPSTANDARD", PRIVATE_SCHEME, "Age of the nearest Greulich-Pyle standard")
+HEIGHT = Code("8302-2", "LN", "Body height")
+ADULT_HEIGHT = Code("ADULTHEIGHT", PRIVATE_SCHEME, "Predicted adult height (Bayley-Pinneau)")
+ADULT_LOW = Code("ADULTHEIGHTLO", PRIVATE_SCHEME, "Lower bound of the predicted adult height")
+ADULT_HIGH = Code("ADULTHEIGHTHI", PRIVATE_SCHEME, "Upper bound of the predicted adult height")
+PRIOR_AGE = Code("PRIORAGE", PRIVATE_SCHEME, "Maturity estimate at the prior study")
+RATE = Code("MATURATIONRATE", PRIVATE_SCHEME, "Years of maturation per year")
+STUDY_DATE = Code("111060", "DCM", "Study Date")
 
+CENTIMETRES = Code("cm", "UCUM", "cm")
 MONTHS = Code("mo", "UCUM", "month")
 NO_UNITS = Code("1", "UCUM", "no units")
 
 DEVICE = Code("121007", "DCM", "Device")
+PERSON = Code("121006", "DCM", "Person")
 SUBJECT_SEX = Code("121032", "DCM", "Subject Sex")
 SUBJECT_AGE = Code("121033", "DCM", "Subject Age")
 SEXES = {"M": Code("M", "DCM", "Male"), "F": Code("F", "DCM", "Female")}
@@ -24,9 +35,11 @@ IMAGE_LIBRARY_GROUP = Code("126200", "DCM", "Image Library Group")
 SOURCE = Code("260753009", "SCT", "Source")
 EVALUATIONS = Code("C0034375", "UMLS", "Qualitative Evaluations")
 IMPRESSION = Code("121073", "DCM", "Impression")
+COMMENT = Code("121106", "DCM", "Comment")
 NOT_ATTEMPTED = Code("114007", "DCM", "Measurement not attempted")
 
 Z_SCORE = Code("121416", "DCM", "Z-Score of measurement")
+POPULATION_MEAN = Code("373098007", "SCT", "Mean Value of population")
 POPULATION_SD = Code("121414", "DCM", "Standard deviation of population")
 RANGE_LOW = Code("385524004", "SCT", "Normal Range Lower Limit")
 RANGE_HIGH = Code("371933006", "SCT", "Normal Range Upper Limit")

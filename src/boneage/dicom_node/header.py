@@ -1,11 +1,12 @@
 """Read a header tolerantly: a value that is absent, empty or unreadable is simply unknown."""
 
+import math
 import re
 import struct
 import warnings
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from io import BytesIO
 from typing import Any
@@ -80,7 +81,16 @@ def subject_of(header: Dataset) -> Subject:
         sex=known_sex(text(header, "PatientSex")),
         birth_date=day(header, "PatientBirthDate"),
         study_date=next(filter(None, dates), None),
+        height_cm=_height_cm(header),
     )
+
+
+def _height_cm(header: Dataset) -> float | None:
+    """PatientSize is in metres. Equipment writes 0 for unknown."""
+    with suppress(ValueError):
+        if 0 < (metres := float(text(header, "PatientSize"))) < math.inf:
+            return round(100 * metres, 1)
+    return None
 
 
 def why_unfileable(header: Dataset) -> str | None:

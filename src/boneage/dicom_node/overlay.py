@@ -6,177 +6,189 @@ No name or number of the patient is drawn: a PACS can correct a header, but not 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageColor, ImageDraw, ImageFont, ImageOps
+from PIL import Image, ImageColor, ImageDraw, ImageOps
 
 from boneage.clinical import wording
+from boneage.clinical.anatomy import REPORTED_REGIONS
 from boneage.clinical.assessment import Assessment
+from boneage.clinical.follow_up import Chart, Point, growth_chart
+from boneage.dicom_node.panel import BACKGROUND, BAND, BRIGHT, CAUTION, DIM, MARK, RULE, Panel
 
 PANE = (880, 1200)
-_SIZE = (1600, 1200)
-_FOOTER = 150
-_LEFT, _RIGHT = PANE[0] + 44, _SIZE[0] - 44
-_PANEL, _RULE, _BAND = "#12181f", "#2c3743", "#2f5d48"
-_BRIGHT, _DIM, _MARK, _CAUTION = "#f4f7fa", "#a3b1c0", "#4cc9f0", "#ffc857"
-_VERDICTS = {
-    "normal": ("Within the normal range", "#6fdc9c"),
-    "delayed": ("Delayed", _CAUTION),
-    "advanced": ("Advanced", _CAUTION),
-    "indeterminate": ("Indeterminate", _DIM),
-}
-_BONE_ROWS = {
-    "Distal phalanx": "distal_phalanx",
-    "Middle phalanx": "middle_phalanx",
-    "Proximal phalanx": "proximal_phalanx",
-    "Metacarpal": "metacarpal",
-}
-_RAY_COLUMNS = {1: _RIGHT - 240, 3: _RIGHT - 120, 5: _RIGHT}
+_WIDTH, _HEIGHT, _GROWTH_WIDTH, _MARGIN = 1600, 1200, 540, 44
+_FOOTER = 140
+_GOOD, _WARM = "#6fdc9c", (255, 140, 0)
+_VERDICT_COLOURS = {"normal": _GOOD, "delayed": CAUTION, "advanced": CAUTION, "indeterminate": DIM}
+_BONES = ("distal_phalanx", "middle_phalanx", "proximal_phalanx", "metacarpal")
+_RAY_COLUMNS = {1: 240, 3: 120, 5: 0}
 
 
 @dataclass(frozen=True)
 class Figure:
-    """Eight-bit greys, and lines to draw on them. With lines, the size must be that of `PANE`."""
+    """Eight-bit greys, with lines to draw on them and a heat map from 0 to 1 to tint them."""
 
     greys: NDArray[Any]
     lines: Sequence[NDArray[Any]] = ()
+    heat: NDArray[Any] | None = None
+
+    def picture(self) -> Image.Image:
+        colours = cv2.cvtColor(self.greys, cv2.COLOR_GRAY2RGB)
+        if self.heat is not None:
+            # Multiplied in, as through coloured glass, so that the bones keep their contrast.
+            glass = 1 - 0.7 * self.heat[..., None] * (1 - np.array(_WARM, np.float32) / 255)
+            colours = (colours * glass).astype(np.uint8)
+        lines = [line.round().astype(np.int32) for line in self.lines]
+        cv2.polylines(colours, lines, False, ImageColor.getrgb(MARK), 2, cv2.LINE_AA)
+        return Image.fromarray(colours)
 
 
 def draw_overlay(
     result: Assessment, figure: Figure | None, *, exposure: str = "", revised: bool = False
 ) -> Image.Image:
-    """The picture grows downward if its warnings need the room."""
-    canvas = Image.new("RGB", (_SIZE[0], _SIZE[1] + 150 * (1 + len(result.warnings))), _PANEL)
-    panel = _Panel(canvas)
+    """A height or an earlier study adds a column, and many warnings make the picture taller."""
+    growth = result.status == "assessed" and bool(result.height_cm or result.priors)
+    width = _WIDTH + _GROWTH_WIDTH * growth
+    canvas = Image.new("RGB", (width, _HEIGHT + 150 * (2 + len(result.warnings))), BACKGROUND)
+    panel = Panel(canvas, PANE[0] + _MARGIN, _WIDTH - _MARGIN)
     if figure:
-        picture = cv2.cvtColor(figure.greys, cv2.COLOR_GRAY2RGB)
-        lines = [line.round().astype(np.int32) for line in figure.lines]
-        cv2.polylines(picture, lines, False, ImageColor.getrgb(_MARK), 2, cv2.LINE_AA)
-        canvas.paste(ImageOps.pad(Image.fromarray(picture), PANE))
+        picture = figure.picture()
+        canvas.paste(picture if picture.size == PANE else ImageOps.pad(picture, PANE))
     else:
         canvas.paste("black", (0, 0, *PANE))
-        middle = (PANE[0] / 2, PANE[1] / 2)
-        panel.draw.text(middle, "The image cannot be shown", _DIM, _font(36), "mm")
-    if result.status == "assessed":
-        _assessed(panel, result)
-    else:
-        _rejected(panel, result)
+        panel.write(PANE[0] / 2, PANE[1] / 2, "The image cannot be shown", 36, DIM, at=0.5)
+    (_assessed if result.status == "assessed" else _rejected)(panel, result)
     for warning in result.warnings:
-        panel.paragraph(wording.sentence(warning), 27, _CAUTION)
-    panel.top = max(panel.top, _SIZE[1] - _FOOTER - 34 * bool(exposure))
-    panel.rule()
-    panel.line(wording.CONFIRM, 28, _BRIGHT)
-    panel.line(f"boneage {result.method}, model {result.model_version}", 26, _DIM)
-    if exposure:
-        panel.line(f"From {exposure}", 26, _DIM)
-    issued = f"Issued {datetime.now():%Y-%m-%d %H:%M}"
-    panel.line(f"{issued}; replaces an earlier result" if revised else issued, 26, _DIM)
-    return canvas.crop((0, 0, _SIZE[0], max(_SIZE[1], round(panel.top) + 16)))
+        panel.paragraph(wording.sentence(warning), 27, CAUTION)
+    _footer(panel, result, exposure, revised=revised)
+    side = Panel(canvas, _WIDTH + 12, width - _MARGIN)
+    if growth:
+        side.draw.line((_WIDTH - 16, 0, _WIDTH - 16, canvas.height), RULE, 2)
+        _growth(side, result)
+    return canvas.crop((0, 0, width, max(_HEIGHT, round(max(panel.top, side.top)) + 12)))
 
 
-@cache
-def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
-
-
-class _Panel:
-    """A column of text that is filled from the top down."""
-
-    def __init__(self, canvas: Image.Image) -> None:
-        self.draw = ImageDraw.Draw(canvas)
-        self.top = 36.0
-
-    def line(
-        self,
-        text: str,
-        size: int,
-        colour: str,
-        cells: dict[int, str] | None = None,
-        ink: str = _BRIGHT,
-    ) -> None:
-        """`cells` are further texts, each ending at its own distance from the left."""
-        self.draw.text((_LEFT, self.top), text, colour, _font(size))
-        for right, cell in (cells or {}).items():
-            self.draw.text((right, self.top), cell, ink, _font(size), "ra")
-        self.top += 1.28 * size
-
-    def paragraph(self, text: str, size: int, colour: str) -> None:
-        line, *words = text.split()
-        for word in words:
-            if _font(size).getlength(f"{line} {word}") > _RIGHT - _LEFT:
-                self.line(line, size, colour)
-                line = word
-            else:
-                line += f" {word}"
-        self.line(line, size, colour)
-
-    def rule(self) -> None:
-        self.draw.line((_LEFT, self.top + 12, _RIGHT, self.top + 12), _RULE, 2)
-        self.top += 28
-
-    def facts(self, result: Assessment) -> None:
-        self.rule()
-        for label, fact in wording.facts(result).items():
-            self.line(label, 33, _DIM, {_RIGHT: fact})
-
-
-def _assessed(panel: _Panel, result: Assessment) -> None:
+def _assessed(panel: Panel, result: Assessment) -> None:
     assert result.bone_age_months is not None
-    assert result.interval_months is not None
-    panel.line("Bone age (Greulich-Pyle)", 33, _DIM)
-    panel.line(wording.years_months(result.bone_age_months), 96, _BRIGHT)
-    panel.line("90% interval", 33, _DIM, {_RIGHT: wording.span(result.interval_months)})
-    panel.facts(result)
-    panel.top += 8
-    verdict, colour = _VERDICTS[result.conclusion or "indeterminate"]
-    panel.line(verdict, 48, colour)
+    panel.line("Bone age (Greulich-Pyle)", 32, DIM)
+    panel.line(wording.years_months(result.bone_age_months), 92, BRIGHT)
+    panel.facts(wording.certainty(result))
+    panel.rule()
+    panel.facts(wording.facts(result))
+    panel.top += 6
+    conclusion = result.conclusion or "indeterminate"
+    panel.line(wording.VERDICTS[conclusion], 46, _VERDICT_COLOURS[conclusion])
     if result.norm:
-        _scale(panel, result.bone_age_months, result.interval_months, result.norm.range_months)
+        interval = result.interval_months or (result.bone_age_months,) * 2
+        _scale(panel, result.bone_age_months, interval, result.norm.range_months)
     panel.rule()
     _regions(panel, result)
+
+
+def _rejected(panel: Panel, result: Assessment) -> None:
+    panel.line("Bone age", 32, DIM)
+    panel.line("Not assessed", 84, CAUTION)
+    panel.paragraph(wording.sentence(result.reason or "no reason is known"), 38, BRIGHT)
+    panel.rule()
+    panel.facts(wording.facts(result))
     panel.rule()
 
 
-def _rejected(panel: _Panel, result: Assessment) -> None:
-    panel.line("Bone age", 33, _DIM)
-    panel.line("Not assessed", 84, _CAUTION)
-    panel.paragraph(wording.sentence(result.reason or "no reason is known"), 38, _BRIGHT)
-    panel.facts(result)
+def _footer(panel: Panel, result: Assessment, exposure: str, *, revised: bool) -> None:
+    panel.top = max(panel.top, _HEIGHT - _FOOTER - 33 * bool(exposure))
     panel.rule()
+    standing = wording.standing(result)
+    # The font has no letters beyond ASCII.
+    standing = standing if standing.isascii() else "Verified by a radiologist, whom the SR names."
+    panel.paragraph(standing, 28, _GOOD if result.verified_by else BRIGHT)
+    panel.line(f"boneage {result.method}, model {result.model_version}", 25, DIM)
+    if exposure:
+        panel.line(f"From {exposure}", 25, DIM)
+    issued = f"Issued {datetime.now():%Y-%m-%d %H:%M}"
+    panel.line(f"{issued}; replaces an earlier result" if revised else issued, 25, DIM)
 
 
-def _scale(
-    panel: _Panel, months: float, interval: tuple[float, float], normal: tuple[float, float]
-) -> None:
+def _scale(panel: Panel, months: float, interval: Sequence[float], normal: Sequence[float]) -> None:
     """The bone age and its interval on an axis of years, over the normal band."""
     first, last = int(min(*interval, *normal) // 12), int(max(*interval, *normal) // 12) + 1
-    middle = panel.top + 24
+    middle, length = panel.top + 22, panel.right - panel.left - 48
 
     def x(age: float) -> float:
-        return _LEFT + 24 + (age / 12 - first) / (last - first) * (_RIGHT - _LEFT - 48)
+        return panel.left + 24 + (age / 12 - first) / (last - first) * length
 
     draw = panel.draw
-    draw.line((x(12 * first), middle, x(12 * last), middle), _RULE, 6)
-    draw.rounded_rectangle((x(normal[0]), middle - 16, x(normal[1]), middle + 16), 6, _BAND)
-    draw.line((x(interval[0]), middle, x(interval[1]), middle), _BRIGHT, 4)
-    draw.circle((x(months), middle), 11, _BRIGHT)
+    draw.line((x(12 * first), middle, x(12 * last), middle), RULE, 6)
+    draw.rounded_rectangle((x(normal[0]), middle - 16, x(normal[1]), middle + 16), 6, BAND)
+    draw.line((x(interval[0]), middle, x(interval[1]), middle), BRIGHT, 4)
+    draw.circle((x(months), middle), 11, BRIGHT)
     for year in range(first, last + 1, 1 + (last - first) // 8):
-        draw.text((x(12 * year), middle + 22), f"{year} y", _DIM, _font(25), "ma")
-    panel.top += 78
+        panel.write(x(12 * year), middle + 20, f"{year} y", 25, DIM, at=0.5)
+    panel.top += 72
 
 
-def _regions(panel: _Panel, result: Assessment) -> None:
-    years = {region.name: f"{region.bone_age_months / 12:.1f}" for region in result.regions}
-    headings = dict(zip(_RAY_COLUMNS.values(), ("Thumb", "Middle", "Little"), strict=True))
-    panel.line("By region, in years", 28, _MARK, headings, _DIM)
-    for title, bone in _BONE_ROWS.items():
-        cells = {right: years.get(f"{bone}_{ray}", "") for ray, right in _RAY_COLUMNS.items()}
-        panel.line(title, 28, _DIM, cells)
-    wrist = dict(zip(headings, ("radius", "ulna", "carpals"), strict=True))
-    panel.top += 8
-    panel.line("", 28, _MARK, {right: name.title() for right, name in wrist.items()}, _DIM)
-    panel.line("Wrist", 28, _DIM, {right: years[name] for right, name in wrist.items()})
+def _regions(panel: Panel, result: Assessment) -> None:
+    ages = {region.name: region.bone_age_months for region in result.regions}
+    years = {name: f"{age / 12:.1f}" for name, age in ages.items() if age is not None}
+    if tuple(years) == REPORTED_REGIONS:
+        headings = dict(zip(_RAY_COLUMNS.values(), ("Thumb", "Middle", "Little"), strict=True))
+        panel.line("By region, in years", 27, MARK, headings, DIM)
+        for bone in _BONES:
+            cells = {at: years.get(f"{bone}_{ray}", "") for ray, at in _RAY_COLUMNS.items()}
+            panel.line(wording.region_title(bone), 27, DIM, cells)
+        wrist = dict(zip(headings, ("radius", "ulna", "carpals"), strict=True))
+        panel.top += 6
+        panel.line("", 27, MARK, {at: name.title() for at, name in wrist.items()}, DIM)
+        panel.line("Wrist", 27, DIM, {at: years[name] for at, name in wrist.items()})
+    elif years:
+        panel.line("By region, in years", 27, MARK)
+        for name, age in years.items():
+            panel.line(wording.region_title(name), 27, DIM, {0: age})
+    if years:
+        panel.rule()
+
+
+def _growth(panel: Panel, result: Assessment) -> None:
+    if result.height_cm:
+        panel.line("Height (CDC, Bayley-Pinneau)", 28, MARK)
+        panel.facts(wording.height_facts(result))
+        if why := wording.no_adult_height(result):
+            panel.paragraph(why, 27, CAUTION)
+        panel.rule()
+    if result.priors:
+        panel.line("Follow-up", 28, MARK)
+        panel.facts(wording.change_facts(result))
+        if note := wording.other_model(result.change):
+            panel.paragraph(note, 27, CAUTION)
+        panel.rule()
+    if result.sex and result.visit:
+        panel.line("Bone age against age, in years", 28, MARK)
+        _chart(panel, growth_chart(result.sex, result.visit, result.priors))
+
+
+def _chart(panel: Panel, chart: Chart) -> None:
+    left, top, side = panel.left + 44, round(panel.top) + 20, panel.right - panel.left - 56
+    # Drawn large and then reduced, since Pillow does not smooth its edges.
+    large = Image.new("RGB", (2 * side, 2 * side), BACKGROUND)
+    draw = ImageDraw.Draw(large)
+
+    def at(*points: Point) -> list[Point]:
+        return [(x * (2 * side - 1), (1 - y) * (2 * side - 1)) for x, y in points]
+
+    if chart.band:
+        draw.polygon(at(*chart.band), BAND)
+    for place, year in chart.ticks:
+        draw.line(at((place, 0), (place, 1)), RULE, 2)
+        draw.line(at((0, place), (1, place)), RULE, 2)
+        panel.write(left + place * side, top + side + 6, str(year), 25, DIM, at=0.5)
+        panel.write(left - 12, top + (1 - place) * side - 15, str(year), 25, DIM, at=1)
+    draw.line(at(*chart.visits), BRIGHT, 6)
+    for number, visit in enumerate(at(*chart.visits)):
+        current = number == chart.current
+        draw.circle(visit, 22 if current else 16, BRIGHT if current else MARK)
+    panel.canvas.paste(large.reduce(2), (left, top))
+    panel.top = top + side + 48
+    panel.line("The band is the normal range.", 25, DIM)

@@ -55,6 +55,11 @@ class Greys:
     voi: str = "none"
     warnings: tuple[str, ...] = ()
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """The source's width and height."""
+        return self.pixels.shape[1], self.pixels.shape[0]
+
 
 def renderings(source: Dataset | Greys) -> Iterator[Greys]:
     """By the header's own VOI if that is sound, then by percentiles, which hide nothing.

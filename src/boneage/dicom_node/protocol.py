@@ -15,7 +15,11 @@ IMAGE_CLASSES = (
     uid.DigitalXRayImageStorageForProcessing,
     uid.SecondaryCaptureImageStorage,
 )
-REPORT_CLASSES = (uid.ComprehensiveSRStorage, uid.Comprehensive3DSRStorage)
+REPORT_CLASSES = (
+    uid.ComprehensiveSRStorage,
+    uid.Comprehensive3DSRStorage,
+    uid.EncapsulatedPDFStorage,
+)
 UNCOMPRESSED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 # The acceptor's order decides, so no sender is led to compress with loss for our sake.
 IMAGE_SYNTAXES = (

@@ -32,8 +32,11 @@ _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
 def read_file(path: Path) -> Dataset | Greys:
+    return read_content(read_bytes(path))
+
+
+def read_content(content: bytes) -> Dataset | Greys:
     """A DICOM dataset, or a picture's greys. The content decides which, never the name."""
-    content = read_bytes(path)
     if content.startswith(_PICTURE_SIGNATURES) and content[128:132] != b"DICM":
         return _read_picture(BytesIO(content))
     return read_dicom(content)

@@ -10,29 +10,37 @@ from boneage.dicom_node.identity import Reference, copy_identity, laterality, ne
 _SERIES_NUMBER = 9002
 
 
+def derived_object(
+    source: Dataset, sop_class: str, modality: str, series: int, kind: str, *, revised: bool
+) -> Dataset:
+    """A picture or document of ours, in the source's study, with no content yet."""
+    derived = SOPClass(
+        study_instance_uid=Reference.to(source).study_uid,
+        sop_class_uid=sop_class,
+        transfer_syntax_uid=ExplicitVRLittleEndian,
+        modality=modality,
+        **new_series(series, kind, source, revised=revised),
+    )
+    copy_identity(source, derived)
+    derived.ConversionType = "WSD"
+    # A marker in the radiograph itself may carry a name.
+    derived.BurnedInAnnotation = "YES"
+    return derived
+
+
 def secondary_capture(source: Dataset, picture: Image, *, revised: bool) -> Dataset:
     """highdicom's own class for this would have us invent a patient orientation."""
-    image = Reference.to(source)
-    capture = SOPClass(
-        study_instance_uid=image.study_uid,
-        sop_class_uid=SecondaryCaptureImageStorage,
-        transfer_syntax_uid=ExplicitVRLittleEndian,
-        modality="OT",
-        **new_series(_SERIES_NUMBER, "overlay", source, revised=revised),
-    )
-    copy_identity(source, capture)
+    image, sop_class = Reference.to(source), SecondaryCaptureImageStorage
+    capture = derived_object(source, sop_class, "OT", _SERIES_NUMBER, "overlay", revised=revised)
     origin = Dataset()
     origin.ReferencedSOPClassUID = image.sop_class_uid
     origin.ReferencedSOPInstanceUID = image.sop_instance_uid
     if image.is_valid:
         capture.SourceImageSequence = [origin]
     capture.ImageType = ["DERIVED", "SECONDARY"]
-    capture.ConversionType = "WSD"
     capture.PatientOrientation = None
     capture.BodyPartExamined = "HAND"
     capture.Laterality = laterality(source)
-    # A marker in the radiograph itself may carry a name.
-    capture.BurnedInAnnotation = "YES"
     capture.PhotometricInterpretation = "RGB"
     capture.SamplesPerPixel = 3
     capture.PlanarConfiguration = 0

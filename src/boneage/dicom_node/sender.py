@@ -24,13 +24,17 @@ class Parcel:
     path: Path
     sop_class_uid: str
 
-    def read(self) -> Dataset:
+    def content(self) -> bytes:
         try:
-            return read_dicom(self.path.read_bytes())
+            return self.path.read_bytes()
         except OSError as error:
             gone = isinstance(error, FileNotFoundError)
             cause = f"the stored result cannot be read: {error.strerror}"
             raise PeerError(cause, permanent=gone) from error
+
+    def read(self) -> Dataset:
+        try:
+            return read_dicom(self.content())
         except InputError as error:
             raise PeerError(f"the stored result cannot be read: {error}", permanent=True) from error
 

@@ -10,9 +10,9 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from boneage.clinical import norms, wording
-from boneage.clinical.assessment import Assessment, Box, Region
+from boneage.clinical.assessment import Assessment, Box, Region, Review
 from boneage.dicom_node import codes
-from boneage.dicom_node.header import value
+from boneage.dicom_node.header import text, value
 from boneage.dicom_node.identity import (
     PRODUCT,
     Reference,
@@ -32,15 +32,16 @@ _DEVICE_UID = generate_uid(entropy_srcs=[PRODUCT])
 def structured_report(
     source: Dataset,
     result: Assessment,
-    *,
     voi: str,
     predecessor: Reference | None = None,
+    review: Review | None = None,
+    *,
     three_d: bool = False,
 ) -> Dataset:
     """`voi` says how the greys were windowed; `three_d` picks the Comprehensive 3D SR class."""
     image = Reference.to(source)
     content = sr.MeasurementReport(
-        observation_context=_observer(),
+        observation_context=_observer(review),
         procedure_reported=codes.PROCEDURE,
         imaging_measurements=_groups(source, result, voi),
     )
@@ -53,6 +54,7 @@ def structured_report(
         evidence=[image.as_dataset()],
         content=content,
         is_complete=True,
+        **_verification(source, review),
         previous_versions=[predecessor.as_dataset()] if predecessor else None,
         performed_procedure_codes=[codes.PROCEDURE],
         coding_schemes=[CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name=PRODUCT)],
@@ -65,18 +67,34 @@ def structured_report(
         procedure,
         library,
         measurements,
-        _container(codes.EVALUATIONS, _impression(result)),
+        _container(codes.EVALUATIONS, *_texts(result)),
     ]
+    if review:
+        report.VerifyingObserverSequence[0].VerificationDateTime = review.at
     copy_identity(source, report)
     return report
 
 
-def _observer() -> sr.ObservationContext:
+def _verification(source: Dataset, review: Review | None) -> dict[str, Any]:
+    if review is None:
+        return {}
+    institution = text(source, "InstitutionName").replace("\\", "/").encode()[:64]
+    return {
+        "is_final": True,
+        "is_verified": True,
+        "verifying_observer_name": review.reviewer,
+        "verifying_organization": institution.decode(errors="ignore") or "Unknown",
+    }
+
+
+def _observer(review: Review | None) -> sr.ObservationContext:
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=_DEVICE_UID, name=PRODUCT, manufacturer_name=PRODUCT, model_name=PRODUCT
     )
+    person = sr.PersonObserverIdentifyingAttributes(review.reviewer) if review else None
     return sr.ObservationContext(
-        observer_device_context=sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
+        sr.ObserverContext(sr.CodedConcept.from_code(codes.PERSON), person) if person else None,
+        sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device),
     )
 
 
@@ -107,8 +125,11 @@ def _container(name: Code, *children: sr.ContentItem) -> sr.ContentItem:
     return container
 
 
-def _impression(result: Assessment) -> sr.ContentItem:
-    return sr.TextContentItem(codes.IMPRESSION, wording.impression(result), "CONTAINS")
+def _texts(result: Assessment) -> list[sr.ContentItem]:
+    return [
+        sr.TextContentItem(codes.IMPRESSION, wording.impression(result), "CONTAINS"),
+        sr.TextContentItem(codes.COMMENT, wording.standing(result), "CONTAINS"),
+    ]
 
 
 def _groups(source: Dataset, result: Assessment, voi: str) -> list[Group]:
@@ -134,24 +155,24 @@ def _groups(source: Dataset, result: Assessment, voi: str) -> list[Group]:
         return group(
             wording.region_title(region.name),
             region.box,
-            finding_sites=[sr.FindingSite(codes.SITES[region.name], side)],
-            measurements=[sr.Measurement(codes.REGIONAL_AGE, region.bone_age_months, codes.MONTHS)],
+            finding_sites=[sr.FindingSite(codes.SITES.get(region.name, codes.HAND), side)],
+            measurements=_measured(codes.REGIONAL_AGE, region.bone_age_months) or None,
         )
 
+    sides = (value(source, keyword) for keyword in ("Columns", "Rows"))
+    width, height = (side if isinstance(side, int) else 1 for side in sides)
+    whole = (0, 0, width, height)
     if result.status != "assessed":
-        sides = (value(source, keyword) for keyword in ("Columns", "Rows"))
-        width, height = (side if isinstance(side, int) else 1 for side in sides)
-        whole = (0, 0, width, height)
         return [
             group("Not assessed", whole, finding_type=codes.NOT_ATTEMPTED, algorithm_id=algorithm)
         ]
-    x0, y0, x1, y1 = zip(*(region.box for region in result.regions), strict=True)
+    x0, y0, x1, y1 = zip(*([region.box for region in result.regions] or [whole]), strict=True)
     site = sr.FindingSite(codes.HAND, side)
     hand = group(
         "Hand",
         (min(x0), min(y0), max(x1), max(y1)),
         finding_sites=[site],
-        measurements=[_bone_age(result, site, algorithm)],
+        measurements=[_bone_age(result, site, algorithm), *_further(result, algorithm)],
     )
     return [hand, *map(region_group, result.regions)]
 
@@ -160,13 +181,13 @@ def _bone_age(
     result: Assessment, site: sr.FindingSite, algorithm: sr.AlgorithmIdentification
 ) -> sr.Measurement:
     assert result.bone_age_months is not None
-    assert result.interval_months is not None
     statistics = normal_range = None
     if result.norm and result.z_score is not None:
         low, high = result.norm.range_months
         statistics = sr.MeasurementStatisticalProperties(
             [
                 _property(codes.Z_SCORE, result.z_score, codes.NO_UNITS),
+                _property(codes.POPULATION_MEAN, result.norm.age_months),
                 _property(codes.POPULATION_SD, result.norm.sd_months),
             ]
         )
@@ -180,9 +201,8 @@ def _bone_age(
         measurement_statistical_properties=statistics,
         normal_range_properties=normal_range,
     )
-    properties.extend(
-        [*map(_property, (codes.INTERVAL_LOW, codes.INTERVAL_HIGH), result.interval_months)]
-    )
+    interval = result.interval_months or ()
+    properties.extend([*map(_property, (codes.INTERVAL_LOW, codes.INTERVAL_HIGH), interval)])
     return sr.Measurement(
         codes.BONE_AGE,
         result.bone_age_months,
@@ -190,8 +210,47 @@ def _bone_age(
         method=codes.GREULICH_PYLE,
         finding_sites=[site],
         properties=properties,
-        algorithm_id=algorithm,
+        # Without an interval, the number is the radiologist's own.
+        algorithm_id=algorithm if interval else None,
     )
+
+
+def _further(result: Assessment, algorithm: sr.AlgorithmIdentification) -> list[sr.Measurement]:
+    """What else is known of the hand and the child."""
+    standard, change = result.nearest_standard, result.change
+    found = _measured(codes.STANDARD, standard.months if standard else None)
+    if not result.interval_months:
+        found += _measured(codes.MODEL_AGE, result.model_bone_age_months, algorithm_id=algorithm)
+    if result.height_z_score is not None:
+        z_score = _property(codes.Z_SCORE, result.height_z_score, codes.NO_UNITS)
+        found += _measured(codes.HEIGHT, result.height_cm, codes.CENTIMETRES, z_score)
+    if within := result.adult_height_range_cm:
+        bounds = map(
+            _property, (codes.ADULT_LOW, codes.ADULT_HIGH), within, [codes.CENTIMETRES] * 2
+        )
+        adult = result.predicted_adult_height_cm
+        found += _measured(codes.ADULT_HEIGHT, adult, codes.CENTIMETRES, *bounds)
+    if change:
+        day = change.since.study_date.replace("-", "")
+        when = sr.DateContentItem(codes.STUDY_DATE, day, "HAS PROPERTIES")
+        found += _measured(codes.PRIOR_AGE, change.since.bone_age_months, codes.MONTHS, when)
+        found += _measured(codes.RATE, change.per_year, codes.NO_UNITS)
+    return found
+
+
+def _measured(
+    name: Code,
+    number: float | None,
+    unit: Code = codes.MONTHS,
+    *properties: sr.ContentItem,
+    **more: Any,
+) -> list[sr.Measurement]:
+    if number is None:
+        return []
+    measurement = sr.Measurement(name, number, unit, **more)
+    if properties:
+        measurement[0].ContentSequence = properties
+    return [measurement]
 
 
 def _property(name: Code, number: float, unit: Code = codes.MONTHS) -> sr.NumContentItem:

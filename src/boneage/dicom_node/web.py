@@ -1,4 +1,7 @@
-"""A DICOMweb client (PS3.18): QIDO-RS to find, WADO-RS to fetch and STOW-RS to send."""
+"""A DICOMweb client (PS3.18): QIDO-RS to find, WADO-RS to fetch and STOW-RS to send.
+
+The same peer, at a FHIR address, posts transactions.
+"""
 
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -34,7 +37,7 @@ class WebPeer:
     def send(self, parcels: Sequence[Parcel]) -> Generator[Receipt]:
         """One request for each, so that a refused SR does not hold back the overlay."""
         for parcel in parcels:
-            yield receipt_of(self._store, parcel)
+            yield receipt_of(self._transact if self.address.fhir else self._store, parcel)
 
     def find(self, level: str, keys: Mapping[str, str], most: int | None = None) -> list[Dataset]:
         filters = {keyword: wanted for keyword, wanted in keys.items() if wanted}
@@ -78,8 +81,32 @@ class WebPeer:
         if dataset.SOPInstanceUID not in stored:
             raise PeerError("the STOW-RS answer does not list the object as stored", permanent=True)
 
+    def fhir_version(self) -> str:
+        return str(self._ask_fhir("GET", "/metadata").get("fhirVersion"))
+
+    def _transact(self, parcel: Parcel) -> None:
+        if self._ask_fhir("POST", "", parcel.content()).get("type") != "transaction-response":
+            raise PeerError("the answer is no FHIR transaction response", permanent=True)
+
+    def _ask_fhir(self, method: str, path: str, body: bytes | None = None) -> dict[str, object]:
+        headers = dict.fromkeys(("Accept", "Content-Type"), "application/fhir+json")
+        with self._session() as session:
+            url, seconds = self.address.url + path, self.timeout_seconds
+            answer = session.request(method, url, data=body, headers=headers, timeout=seconds)
+            answer.raise_for_status()
+            return dict(answer.json())
+
     @contextmanager
     def _client(self) -> Iterator[DICOMwebClient]:
+        if self.address.fhir:
+            raise PeerError("a FHIR server holds no images", permanent=True)
+        with self._session() as session:
+            client = DICOMwebClient(self.address.url, session, timeout=self.timeout_seconds)
+            client.set_http_retry_params(retry=False)
+            yield client
+
+    @contextmanager
+    def _session(self) -> Iterator[requests.Session]:
         """The errors of requests quote the URL, and so a query's patient; ours do not."""
         with requests.Session() as session:
             session.max_redirects = 0
@@ -93,10 +120,8 @@ class WebPeer:
                     str(self.tls.certificate),
                     str(self.tls.key or self.tls.certificate),
                 )
-            client = DICOMwebClient(self.address.url, session, timeout=self.timeout_seconds)
-            client.set_http_retry_params(retry=False)
             try:
-                yield client
+                yield session
             except requests.HTTPError as error:
                 status = error.response.status_code if error.response is not None else 500
                 permanent = status < 500 and status not in _PASSING_STATUSES

@@ -18,19 +18,15 @@ from boneage.clinical.errors import InputError, explain
 from boneage.clinical.subject import Sex
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
 
-SHIPPED = Path(__file__).with_name("bundles")
+SHIPPED = Path(__file__).resolve().with_name("bundles")
 CARD = "card.json"
+LOCATOR = "locator"
+# Whatever a method has learnt beside its networks.
+ARRAYS = "arrays"
 
 
 class _Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Preprocessing(_Record):
-    """How the hand is shown to the age network."""
-
-    hand_pixels: int
-    tile_pixels: int
 
 
 class Calibration(_Record):
@@ -50,7 +46,8 @@ class Card(_Record):
     preset: str
     version: str
     backbone: str
-    preprocessing: Preprocessing
+    # The method's other settings.
+    preprocessing: dict[str, JsonValue]
     calibration: Calibration
     data: dict[str, JsonValue]
     training: dict[str, JsonValue]
@@ -85,7 +82,7 @@ class Bundle:
 
     @classmethod
     def chosen(cls, choice: ModelChoice) -> "Bundle":
-        shipped = sorted(folder.name for folder in SHIPPED.iterdir())
+        shipped = shipped_methods()
         method = choice.method or DEFAULT_METHOD
         if choice.folder is None and method not in shipped:
             raise InputError(f"there is no method {method!r}; choose from: {', '.join(shipped)}")
@@ -96,26 +93,42 @@ class Bundle:
 
     def verify(self) -> None:
         for name in self.card.checksums:
-            self._checked(name)
+            self.file(name)
+
+    @property
+    def has_arrays(self) -> bool:
+        return network_files(ARRAYS)[1] in self.card.checksums
+
+    def has_graph(self, name: str) -> bool:
+        return network_files(name)[0] in self.card.checksums
+
+    def arrays(self, name: str) -> dict[str, NDArray[Any]]:
+        return load(self.file(network_files(name)[1]))
 
     def network(self, name: str) -> StoredNetwork:
-        return StoredNetwork.parse(*map(self._checked, network_files(name)))
+        return StoredNetwork.parse(*map(self.file, network_files(name)))
 
     def record_scores(self, manifest: str, scores: dict[str, JsonValue]) -> None:
         overall: JsonValue = {
-            key: each for key, each in scores.items() if not isinstance(each, dict)
+            key: each for key, each in scores.items() if not key.startswith("by_")
         }
         scores = {**self.card.scores, manifest: overall}
         write_card(self.folder, self.card.model_copy(update={"scores": scores}))
 
-    def _checked(self, name: str) -> bytes:
-        path = self.folder / name
+    def file(self, name: str) -> bytes:
+        """The shipped bundles share the default's locator."""
+        shared = name in network_files(LOCATOR) and self.folder.resolve().parent == SHIPPED
+        path = (SHIPPED / DEFAULT_METHOD if shared else self.folder) / name
         if not path.is_file():
             raise InputError(f"the model bundle lacks {path}")
         content = path.read_bytes()
         if checksum(content) != self.card.checksums.get(name):
             raise InputError(f"{path} is damaged: its checksum is not the one in {CARD}")
         return content
+
+
+def shipped_methods() -> list[str]:
+    return sorted(folder.name for folder in SHIPPED.iterdir())
 
 
 def network_files(name: str) -> tuple[str, str]:

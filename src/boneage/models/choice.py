@@ -28,7 +28,7 @@ class ModelChoice:
 
 
 def require_torch(purpose: str) -> None:
-    if not all(map(find_spec, ("torch", "monai", "timm", "onnxscript"))):
+    if not all(map(find_spec, ("torch", "monai", "timm", "onnxscript", "sklearn"))):
         raise InputError(
             f"{purpose} needs torch and MONAI: in boneage's folder, run pip install '.[torch]'"
         )

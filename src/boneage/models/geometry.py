@@ -1,4 +1,4 @@
-"""A hand's pose, from its landmarks, and square views cut from an image.
+"""A hand's pose, from its landmarks, and views cut from an image.
 
 Points are `(x, y)` with pixel centres on whole numbers, one row for each of `REGIONS`.
 """
@@ -28,12 +28,16 @@ _LONG_RAYS = np.array(RAYS[1:4])
 
 @dataclass(frozen=True)
 class View:
-    """A square of the image, `side` pixels wide, whose top points `angle` radians clockwise."""
+    """A rectangle of the image, `side` pixels high, whose top points `angle` radians clockwise.
+
+    `aspect` is its width over its height. Its picture is square whatever that is.
+    """
 
     centre: Array
     side: float
     angle: float = 0.0
     mirrored: bool = False
+    aspect: float = 1.0
 
     @property
     def axes(self) -> Array:
@@ -42,9 +46,20 @@ class View:
         flip = -1 if self.mirrored else 1
         return np.array([[cos * flip, -sin], [sin * flip, cos]])
 
+    @property
+    def corners(self) -> Array:
+        """Clockwise in the picture, from its top left."""
+        return transform(self.matrix(1), np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2)
+
+    def part(self, box: Array) -> "View":
+        """The view of `(x0, y0, x1, y1)`, given in shares of this one's width and height."""
+        (width, height), middle = box[2:] - box[:2], (box[:2] + box[2:]) / 2
+        centre, aspect = transform(self.matrix(1), middle - 0.5), self.aspect * width / height
+        return View(centre, self.side * height, self.angle, self.mirrored, aspect)
+
     def matrix(self, size: int) -> Array:
         """The affine map from a `size` x `size` picture of this view into the image."""
-        linear = self.axes * (self.side / size)
+        linear = self.axes * (self.aspect, 1) * (self.side / size)
         return np.column_stack([linear, self.centre - linear.sum(axis=1) * (size - 1) / 2])
 
 
@@ -101,13 +116,19 @@ def rescaling(source: tuple[int, ...], target: tuple[int, ...]) -> Array:
     return np.column_stack([np.diag(scale), (scale - 1) / 2])
 
 
-def render(image: Array, matrix: Array, size: int, fill: float) -> Array:
-    """Draw the picture that `matrix` maps into `image`, averaging first where it shrinks."""
+def render(
+    image: Array, matrix: Array, size: int | tuple[int, int], fill: float, *, smooth: bool = True
+) -> Array:
+    """Draw the picture that `matrix` maps into `image`, averaging first where it shrinks.
+
+    `size` is a square's side, or a width and a height. With `smooth`, enlarging is cubic.
+    """
     step = np.sqrt(abs(np.linalg.det(matrix[:, :2])))
     if step > 1.5:
         height, width = (max(1, round(side * 1.2 / step)) for side in image.shape)
         small = cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA)
         matrix = rescaling(image.shape, small.shape) @ np.vstack([matrix, [0, 0, 1]])
         image = small
-    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_CUBIC if step < 1 else cv2.INTER_LINEAR)
-    return cv2.warpAffine(image, matrix, (size, size), flags=flags, borderValue=fill)
+    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_CUBIC if step < 1 and smooth else cv2.INTER_LINEAR)
+    extent = (size, size) if isinstance(size, int) else size
+    return cv2.warpAffine(image, matrix, extent, flags=flags, borderValue=fill)

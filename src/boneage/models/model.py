@@ -7,52 +7,69 @@ from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
 from boneage.clinical.assessment import Estimate, Region
 from boneage.clinical.subject import Sex
 from boneage.models.batching import Batching
-from boneage.models.bundle import Bundle
-from boneage.models.choice import ModelChoice
+from boneage.models.bundle import ARRAYS, LOCATOR, Bundle
+from boneage.models.choice import ModelChoice, require_torch
 from boneage.models.engine import Network, OnnxNetwork
-from boneage.models.methods import Reading, method_named
+from boneage.models.method import Learnt, Reading
+from boneage.models.methods import method_of
 from boneage.models.preprocessing import Prepared, R, prepare
 
 
 class Model:
     def __init__(self, choice: ModelChoice) -> None:
         bundle = Bundle.chosen(choice)
-        self.card = bundle.card
-        self._method = method_named(self.card.method)
-        self._locator = load_network(bundle, "locator", choice)
-        self._network = load_network(bundle, "age", choice)
+        self.card, self.method = bundle.card, method_of(bundle.card)
+        self._locator = load_network(bundle, LOCATOR, choice)
+        self.learnt = load_learnt(bundle, choice)
 
     def prepare(self, renderings: Iterable[R]) -> tuple[R, Prepared]:
-        return prepare(renderings, self._locator, self.card.preprocessing)
+        return prepare(renderings, self._locator, self.method.hand_pixels)
 
     def read(self, prepared: Prepared, sex: Sex) -> Reading:
-        return self._method(self._network, self.card.preprocessing, prepared.aligned, sex)
+        return self.method.read(self.learnt, prepared.aligned, sex)
 
-    def estimate(self, prepared: Prepared, sex: Sex) -> Estimate:
-        reading, calibration = self.read(prepared, sex), self.card.calibration
-        offset = calibration.offsets_months.get(sex, 0.0)
-        months = max(0.0, reading.months + offset)
-        half = calibration.spread_factor * reading.spread_months
+    def estimate(self, prepared: Prepared, sex: Sex, reading: Reading | None = None) -> Estimate:
+        """Calibrated, and in the source's pixels. Pass the reading if it is at hand."""
+        reading, calibration = reading or self.read(prepared, sex), self.card.calibration
+
+        def corrected(months: float) -> float:
+            return max(0.0, months + calibration.offsets_months.get(sex, 0.0))
+
+        months, half = corrected(reading.months), calibration.spread_factor * reading.spread_months
         boxes = dict(zip(REGIONS, prepared.boxes(), strict=True))
+        regions = [
+            (name, boxes[name], reading.region_months[name])
+            for name in REPORTED_REGIONS
+            if name in reading.region_months
+        ] + [(area.name, prepared.box_of(area.view), area.months) for area in reading.areas]
         return Estimate(
             months=months,
             interval_months=(max(0.0, months - half), months + half),
             regions=tuple(
-                Region(name, boxes[name], round(max(0.0, reading.region_months[name] + offset), 1))
-                for name in REPORTED_REGIONS
+                Region(name, box, None if age is None else round(corrected(age), 1))
+                for name, box, age in regions
             ),
             younger_than_training=months < calibration.youngest_months,
         )
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=8)
 def load_model(choice: ModelChoice) -> Model:
     return Model(choice)
 
 
+def load_learnt(bundle: Bundle, choice: ModelChoice) -> Learnt:
+    names = method_of(bundle.card).network_names()
+    networks = {name: load_network(bundle, name, choice) for name in names}
+    return Learnt(networks, bundle.arrays(ARRAYS) if bundle.has_arrays else {})
+
+
 def load_network(bundle: Bundle, name: str, choice: ModelChoice) -> Network:
-    if choice.device == "cpu":
+    on_cpu = choice.device == "cpu"
+    if on_cpu and bundle.has_graph(name):
         return OnnxNetwork(bundle.network(name), choice.threads)
+    require_torch(f"the {bundle.card.preset} preset")
     from boneage.models.torch_engine import TorchNetwork
 
-    return Batching(TorchNetwork.of(bundle, name, choice.device, half=True))
+    network = TorchNetwork.of(bundle, name, choice.device, half=not on_cpu)
+    return network if on_cpu else Batching(network)

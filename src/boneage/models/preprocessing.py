@@ -10,9 +10,8 @@ import numpy as np
 from boneage.clinical.assessment import Box
 from boneage.clinical.errors import NotAssessableError
 from boneage.models.alignment import AlignedHand, align
-from boneage.models.bundle import Preprocessing
 from boneage.models.engine import Network
-from boneage.models.geometry import Array, hand_length, upright_view
+from boneage.models.geometry import Array, View, hand_length, upright_view
 from boneage.models.locator import Hand, locate
 from boneage.models.self_check import check_detail, check_hand
 from boneage.models.two_hands import choose_hand
@@ -48,14 +47,24 @@ class Prepared:
             * hand_length(points)
             * np.sqrt(self.hand.sizes**2 @ upright_view(points).axes.T ** 2)
         )
-        corners = np.hstack([points + 0.5 - halves, points + 0.5 + halves])
-        corners = np.clip(corners, 0, self.image.shape[::-1] * 2) * self.factor
+        return self._in_source(np.hstack([points - halves, points + halves]))
+
+    def in_image(self, points: Array) -> Array:
+        """Points of the aligned hand, which is a part of `image` that was only scaled."""
+        source, target = self.aligned.points, self.hand.points
+        scale = np.ptp(target, axis=0) / np.ptp(source, axis=0)
+        return np.asarray((points - source.min(axis=0)) * scale + target.min(axis=0))
+
+    def box_of(self, view: View) -> Box:
+        corners = self.in_image(view.corners)
+        return self._in_source(np.hstack([corners.min(axis=0), corners.max(axis=0)])[None])[0]
+
+    def _in_source(self, corners: Array) -> list[Box]:
+        corners = np.clip(corners + 0.5, 0, self.image.shape[::-1] * 2) * self.factor
         return [(x0, y0, x1, y1) for x0, y0, x1, y1 in corners.round().astype(int).tolist()]
 
 
-def prepare(
-    renderings: Iterable[R], locator: Network, settings: Preprocessing
-) -> tuple[R, Prepared]:
+def prepare(renderings: Iterable[R], locator: Network, hand_pixels: int) -> tuple[R, Prepared]:
     """The hand in the first rendering of an image that shows a usable one."""
     refusal = NotAssessableError("there is no image")
     for rendering in renderings:
@@ -63,7 +72,7 @@ def prepare(
         try:
             hand, warnings = choose_hand(image, locate(image, locator), locator)
             check_hand(image, hand, factor)
-            aligned = align(image, hand, settings.hand_pixels)
+            aligned = align(image, hand, hand_pixels)
             check_detail(aligned)
         except NotAssessableError as error:
             refusal = error
@@ -72,9 +81,9 @@ def prepare(
     raise refusal
 
 
-def shrink(pixels: Array) -> tuple[Array, int]:
+def shrink(pixels: Array, side: int = _WORKING_SIDE) -> tuple[Array, int]:
     """To the working size by a whole factor, for which OpenCV has a quick path."""
-    factor = max(1, min(max(pixels.shape) // _WORKING_SIDE, min(pixels.shape)))
-    rows, columns = (side // factor for side in pixels.shape)
+    factor = max(1, min(max(pixels.shape) // side, min(pixels.shape)))
+    rows, columns = (each // factor for each in pixels.shape)
     whole = pixels[: rows * factor, : columns * factor].astype(np.float32)
     return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA), factor

@@ -4,11 +4,11 @@ import torch
 from torch import nn
 
 from boneage.clinical.errors import InputError
-from boneage.models.bundle import Bundle
+from boneage.models.bundle import LOCATOR, Bundle
 from boneage.models.choice import ModelChoice
 from boneage.models.geometry import Array
+from boneage.models.methods import method_of
 from boneage.models.networks.locator import LocatorNetwork
-from boneage.models.networks.regional import RegionalNetwork
 from boneage.models.networks.storage import restore_network
 
 
@@ -22,14 +22,15 @@ class TorchNetwork:
 
     @classmethod
     def of(cls, bundle: Bundle, name: str, device: str, *, half: bool = False) -> "TorchNetwork":
-        module = LocatorNetwork() if name == "locator" else RegionalNetwork(bundle.card.backbone)
-        return cls(restore_network(module, bundle.network(name)), device, half=half)
+        method = method_of(bundle.card)
+        module = LocatorNetwork() if name == LOCATOR else method.build(name, pretrained=False)
+        return cls(restore_network(module, bundle.arrays(name)), device, half=half)
 
     def __call__(self, **inputs: Array) -> dict[str, Array]:
         tensors = {name: torch.from_numpy(each).to(self._device) for name, each in inputs.items()}
         with torch.inference_mode(), torch.autocast(self._device.type, torch.float16, self._half):
             outputs = self._module(**tensors)
-        return {name: each.cpu().numpy() for name, each in outputs._asdict().items()}
+        return {name: each.float().cpu().numpy() for name, each in outputs._asdict().items()}
 
 
 def training_device(name: str | None) -> str:

@@ -3,7 +3,33 @@
 import cv2
 import numpy as np
 
-from boneage.models.geometry import Array
+from boneage.models.alignment import AlignedHand
+from boneage.models.geometry import Array, View
+from boneage.models.method import Aim
+
+_WIDEST_SHAKEN = 80
+
+
+def varied(hand: AlignedHand, rng: np.random.Generator) -> AlignedHand:
+    return AlignedHand(vary_exposure(vary_compression(hand.pixels, rng), rng), hand.points)
+
+
+def shaken(rng: np.random.Generator) -> Aim:
+    """Views as a less exact locator would place them, on a hand of slightly other proportions."""
+    zoom = rng.normal(0, 0.04)
+
+    def aim(view: View) -> View:
+        # A landmark's error does not grow with the view.
+        shift = rng.normal(0, 0.05, 2) * min(view.side, _WIDEST_SHAKEN)
+        return View(
+            view.centre + shift,
+            view.side * np.exp(zoom + rng.normal(0, 0.04)),
+            view.angle + rng.normal(0, 0.12),
+            view.mirrored,
+            view.aspect * np.exp(rng.normal(0, 0.03)),
+        )
+
+    return aim
 
 
 def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:

@@ -1,21 +1,51 @@
 """A synthetic hand: the mean of many real ones, each warped onto their mean landmarks."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from rich.progress import Progress
 
 from boneage.clinical.errors import InputError
+from boneage.clinical.standards import nearest_standard
 from boneage.models.alignment import AlignedHand
+from boneage.models.choice import ModelChoice
 from boneage.models.geometry import Array, invert, transform, upright_view
 from boneage.models.locator import even_contrast
+from boneage.models.model import load_model
+from boneage.training.cases import each_case
+from boneage.training.manifest import Case
 
 # With fewer, one child's hand might show through.
 LEAST_HANDS = 20
+_ATLAS_HANDS = 48
 _SIDE = 576
 _ENLARGEMENT = 2.5
 _ROUNDS = 3
+
+
+def aligned_hands(cases: Sequence[Case], progress: Progress) -> list[AlignedHand]:
+    model = load_model(ModelChoice(threads=1))
+    found = each_case(lambda _, seen: model.prepare(seen)[1].aligned, cases, "Aligning", progress)
+    return [each for each in found if isinstance(each, AlignedHand)]
+
+
+def write_atlas(cases: Sequence[Case], out: Path, progress: Progress) -> int:
+    """Each standard takes the hands that are nearest to it, the nearest first."""
+    groups = defaultdict(list)
+    for case in cases:
+        groups[case.sex, nearest_standard(case.sex, case.months).months].append(case)
+    out.mkdir(parents=True, exist_ok=True)
+    written = 0
+    for (sex, months), group in groups.items():
+        nearest = sorted(group, key=lambda case: abs(case.months - months))[:_ATLAS_HANDS]
+        if len(hands := aligned_hands(nearest, progress)) >= LEAST_HANDS:
+            average_hand(hands).reduce(2).save(out / f"{sex}-{months}.webp", quality=85)
+            written += 1
+    return written
 
 
 def average_hand(hands: Sequence[AlignedHand]) -> Image.Image:

@@ -1,7 +1,6 @@
 """Fit a model's offsets and the width of its interval to labelled hands that it has not learnt."""
 
 import math
-import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ from boneage.clinical.subject import SEXES, Sex
 from boneage.dicom_node.pixels import Greys
 from boneage.models.bundle import Bundle, Calibration, Card, check_unused, version_of, write_card
 from boneage.models.choice import ModelChoice
-from boneage.models.methods import Reading
+from boneage.models.method import Reading
 from boneage.models.model import Model
 from boneage.training.cases import each_case
 from boneage.training.manifest import Case
@@ -75,6 +74,6 @@ def recalibrate(choice: ModelChoice, cases: Sequence[Case], out: Path, progress:
     )
     out.mkdir(parents=True, exist_ok=True)
     for file in old.checksums:
-        shutil.copyfile(bundle.folder / file, out / file)
+        (out / file).write_bytes(bundle.file(file))
     write_card(out, card)
     return card

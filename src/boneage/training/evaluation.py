@@ -1,7 +1,7 @@
 """Score a model on labelled images."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Evaluation:
     scored: list[Scored]
     rejected: int
     unreadable: int
+    method_scores: Mapping[str, float] = field(default_factory=dict)
 
     def scores(self) -> dict[str, Any]:
         """As `evaluate --json` prints them. Age groups go by the label."""
@@ -56,21 +57,27 @@ class Evaluation:
             **_figures(self.scored),
             "by_sex": {name: _figures(group) for name, group in by_sex.items() if group},
             "by_age": {name: _figures(group) for name, group in by_age.items() if group},
+            "method_scores": {name: round(each, 3) for name, each in self.method_scores.items()},
             "method": self.card.method,
             "model_version": self.card.version,
         }
 
 
 def evaluate(model: Model, cases: Sequence[Case], progress: Progress) -> Evaluation:
+    readings = []
+
     def score(case: Case, images: Iterator[Greys]) -> Scored:
-        return Scored(case, model.estimate(model.prepare(images)[1], case.sex))
+        _, prepared = model.prepare(images)
+        readings.append((reading := model.read(prepared, case.sex), case.sex, case.months))
+        return Scored(case, model.estimate(prepared, case.sex, reading))
 
     outcomes = each_case(score, cases, "Evaluating", progress)
     scored = [each for each in outcomes if isinstance(each, Scored)]
     if not scored:
         raise InputError("none of the images could be assessed, so there is nothing to score")
     rejected = sum(isinstance(each, NotAssessableError) for each in outcomes)
-    return Evaluation(model.card, scored, rejected, len(cases) - len(scored) - rejected)
+    unreadable = len(cases) - len(scored) - rejected
+    return Evaluation(model.card, scored, rejected, unreadable, model.method.scores(readings))
 
 
 def score_table(scores: dict[str, Any]) -> list[list[str]]:

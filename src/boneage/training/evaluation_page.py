@@ -114,5 +114,5 @@ def _against_diagonal(
 
 
 def _picture(model: Model, scored: Scored) -> str:
-    greys, _ = portrait(model.prepare(renderings(read_file(scored.case.image)))[1], 440, 560)
+    greys, *_ = portrait(model.prepare(renderings(read_file(scored.case.image)))[1], 440, 560)
     return base64.b64encode(cv2.imencode(".jpg", greys)[1].tobytes()).decode()

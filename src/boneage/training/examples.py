@@ -1,16 +1,18 @@
 """The aligned hands of a manifest, kept on disk so that a resumed run need not find them again."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from rich.progress import Progress
 from safetensors.numpy import load_file, save_file
 
+from boneage.clinical.errors import InputError, NotAssessableError
 from boneage.clinical.subject import Sex
 from boneage.models.alignment import AlignedHand
-from boneage.models.bundle import Preprocessing
 from boneage.models.engine import Network
+from boneage.models.method import Learnt, Method, Reading
 from boneage.models.preprocessing import prepare
 from boneage.training.cases import each_case
 from boneage.training.manifest import Case
@@ -26,14 +28,14 @@ class Example:
 def load_examples(
     cases: Sequence[Case],
     locator: Network,
-    settings: Preprocessing,
+    hand_pixels: int,
     cache: Path,
     progress: Progress,
 ) -> list[Example]:
     """The cases that hold a usable hand. `cache` must be named for all that it depends on."""
     if not cache.exists():
         hands = each_case(
-            lambda _, images: prepare(images, locator, settings)[1].aligned,
+            lambda _, images: prepare(images, locator, hand_pixels)[1].aligned,
             cases,
             "Finding hands",
             progress,
@@ -53,3 +55,16 @@ def load_examples(
         for at, case in enumerate(cases)
         if f"{at}/pixels" in arrays
     ]
+
+
+def readings_of(
+    method: Method, learnt: Learnt, examples: Sequence[Example]
+) -> list[tuple[Reading, Sex, float]]:
+    """The reading, sex and label of each hand that the method can read."""
+    readings = []
+    for each in examples:
+        with suppress(NotAssessableError):
+            readings.append((method.read(learnt, each.hand, each.sex), each.sex, each.months))
+    if not readings:
+        raise InputError("the method could read none of the validation hands")
+    return readings

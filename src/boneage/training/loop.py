@@ -1,12 +1,12 @@
-"""The one training loop: seeded, resumable, on a CPU or a GPU."""
+"""The one training loop: seeded, resumable, on a CPU, a GPU or several."""
 
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,15 +15,18 @@ from rich.progress import Progress
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from boneage.clinical.errors import InputError
 from boneage.models.geometry import Array
+from boneage.training.lesson import Batch, Loss
+from boneage.training.optimisers import Optimiser, Schedule
+from boneage.training.team import Team
 
 _CHECKPOINT_SECONDS = 60
 _REVIEW_SECONDS = 1200
-_WARM_UP_STEPS = 150
-_DECAY_SHARE = 0.5
+Parts = dict[str, Mapping[str, Tensor]]
 
 
 @dataclass(frozen=True)
@@ -32,23 +35,28 @@ class Plan:
 
     identity: str
     steps: int
-    learning_rate: float
-    weight_decay: float
+    schedule: Schedule
     seed: int
-    device: str
+    team: Team
     checkpoint: Path
+    memory: Mapping[str, Tensor] = field(default_factory=dict)
 
-    def rate(self, step: int) -> float:
-        """Rise, hold, then fall to zero. Until the fall, a run can resume as a longer one."""
-        rising = (step + 1) / min(_WARM_UP_STEPS, 0.2 * self.steps)
-        falling = (self.steps - step) / (_DECAY_SHARE * self.steps)
-        return self.learning_rate * min(1.0, rising, falling)
+
+class _Marked(nn.Module):
+    """A network with its loss, which may call it several times, as one distributed step."""
+
+    def __init__(self, network: nn.Module, loss: Loss) -> None:
+        super().__init__()
+        self.network, self.loss = network, loss
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.loss(self.network, batch)
 
 
 def fit(
     build: Callable[[], nn.Module],
     batch: Callable[[int, np.random.Generator], dict[str, Array]],
-    loss: Callable[[nn.Module, dict[str, Tensor]], Tensor],
+    loss: Loss,
     plan: Plan,
     progress: Progress,
     review: Callable[[nn.Module], str] | None = None,
@@ -59,38 +67,50 @@ def fit(
     Now and then `review` is asked for a line about the averaged network.
     """
     set_determinism(plan.seed)
-    device = torch.device(plan.device)
+    team, device = plan.team, torch.device(plan.team.device)
     network = build().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     average = {name: value.clone() for name, value in network.state_dict().items()}
-    optimiser = _optimiser(network, plan)
-    first = _resume(plan, network, average, optimiser) if plan.checkpoint.exists() else 0
+    optimiser = Optimiser(network, plan.schedule)
+    kept: Parts = {"network": network.state_dict(), "average": average, "memory": plan.memory}
+    first = _resume(plan, kept, optimiser) if plan.checkpoint.exists() else 0
+    marked: nn.Module = _Marked(network, loss)
+    if team.size > 1:
+        marked = DistributedDataParallel(marked, find_unused_parameters=True)
+
+    def draw(step: int) -> dict[str, Array]:
+        return batch(step, np.random.default_rng([plan.seed, step, team.rank]))
+
     task = progress.add_task("Training", total=plan.steps, completed=first)
     losses, saved, reviewed = [], time.monotonic(), time.monotonic()
-    for step in range(first, plan.steps):
-        arrays = batch(step, np.random.default_rng([plan.seed, step]))
-        tensors = {name: torch.from_numpy(array).to(device) for name, array in arrays.items()}
-        for group in optimiser.param_groups:
-            group["lr"] = plan.rate(step)
-        with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
-            value = loss(network, tensors)
-        optimiser.zero_grad()
-        value.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 5.0, error_if_nonfinite=True, foreach=True)
-        optimiser.step()
-        _update_average(average, network, step)
-        losses.append(value.item())
-        progress.advance(task)
-        if time.monotonic() - saved > _CHECKPOINT_SECONDS or step + 1 == plan.steps:
-            _save(plan, step + 1, network, average, optimiser)
-            progress.log(f"step {step + 1} of {plan.steps}: loss {np.mean(losses):.3f}")
-            losses, saved = [], time.monotonic()
-        if review and time.monotonic() - reviewed > _REVIEW_SECONDS:
-            progress.log(review(_averaged(network, average)))
-            reviewed = time.monotonic()
+    with ThreadPoolExecutor(1) as ahead:
+        coming = ahead.submit(draw, first)
+        for step in range(first, plan.steps):
+            arrays, coming = coming.result(), ahead.submit(draw, step + 1)
+            torch.manual_seed(plan.seed + step)
+            with torch.autocast(device.type, torch.bfloat16, enabled=_has_bfloat16(device)):
+                value = marked({key: torch.from_numpy(v).to(device) for key, v in arrays.items()})
+            network.zero_grad()
+            value.backward()
+            nn.utils.clip_grad_norm_(network.parameters(), 5, error_if_nonfinite=True, foreach=True)
+            optimiser.step(plan.schedule.rate_at(step, plan.steps))
+            _update_average(average, network, step)
+            losses.append(value.item())
+            progress.advance(task)
+            if not team.leads:
+                continue
+            if time.monotonic() - saved > _CHECKPOINT_SECONDS or step + 1 == plan.steps:
+                _save(plan, step + 1, kept, optimiser)
+                progress.log(f"step {step + 1} of {plan.steps}: loss {np.mean(losses):.3f}")
+                losses, saved = [], time.monotonic()
+            if review and time.monotonic() - reviewed > _REVIEW_SECONDS:
+                progress.log(review(_averaged(network, average)))
+                reviewed = time.monotonic()
+    progress.remove_task(task)
     return _averaged(network, average).cpu()
 
 
 def _averaged(network: nn.Module, average: dict[str, Tensor]) -> nn.Module:
+    network.zero_grad()
     copy = deepcopy(network).eval()
     copy.load_state_dict(average)
     return copy
@@ -103,13 +123,6 @@ def _has_bfloat16(device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def _optimiser(network: nn.Module, plan: Plan) -> torch.optim.Optimizer:
-    weights = [each for each in network.parameters() if each.ndim > 1]
-    others = [each for each in network.parameters() if each.ndim <= 1]
-    groups: list[dict[str, Any]] = [{"params": weights}, {"params": others, "weight_decay": 0.0}]
-    return torch.optim.AdamW(groups, weight_decay=plan.weight_decay, fused=True)
-
-
 def _update_average(average: dict[str, Tensor], network: nn.Module, step: int) -> None:
     current = {
         name: each for name, each in network.state_dict().items() if each.is_floating_point()
@@ -118,14 +131,12 @@ def _update_average(average: dict[str, Tensor], network: nn.Module, step: int) -
     update([average[name] for name in current], list(current.values()), None)
 
 
-def _save(
-    plan: Plan,
-    step: int,
-    network: nn.Module,
-    average: dict[str, Tensor],
-    optimiser: torch.optim.Optimizer,
-) -> None:
-    parts = {"network": network.state_dict(), "average": average, **optimiser.state_dict()["state"]}
+def _save(plan: Plan, step: int, kept: Parts, optimiser: Optimiser) -> None:
+    parts = kept | {
+        f"{number}:{index}": values
+        for number, part in enumerate(optimiser.parts)
+        for index, values in part.state_dict()["state"].items()
+    }
     tensors = {
         f"{part}/{name}": value.contiguous()
         for part, values in parts.items()
@@ -137,9 +148,7 @@ def _save(
     partial.replace(plan.checkpoint)
 
 
-def _resume(
-    plan: Plan, network: nn.Module, average: dict[str, Tensor], optimiser: torch.optim.Optimizer
-) -> int:
+def _resume(plan: Plan, kept: Parts, optimiser: Optimiser) -> int:
     with safe_open(plan.checkpoint, "pt") as file:
         notes = file.metadata()
     if notes["identity"] != plan.identity:
@@ -147,21 +156,15 @@ def _resume(
             f"{plan.checkpoint} belongs to a run with other data or settings; "
             "choose another --out, or delete that file to start again"
         )
-    parts: dict[str, dict[str, Tensor]] = {}
     for key, value in load_file(plan.checkpoint).items():
         part, name = key.split("/")
-        parts.setdefault(part, {})[name] = value
-    network.load_state_dict(parts.pop("network"))
-    for name, value in parts.pop("average").items():
-        average[name].copy_(value)
-    # The fused optimiser pairs elements by their place in memory, so the layouts must agree.
-    parameters = [each for group in optimiser.param_groups for each in group["params"]]
-    state = {
-        int(index): {
-            name: torch.empty_like(parameters[int(index)]).copy_(value) if value.ndim else value
-            for name, value in values.items()
-        }
-        for index, values in parts.items()
-    }
-    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        if part in kept:
+            kept[part][name].copy_(value)
+            continue
+        number, index = map(int, part.split(":"))
+        owner = optimiser.parts[number]
+        weight = [each for group in owner.param_groups for each in group["params"]][index]
+        # The fused optimiser pairs elements by their place in memory, so the layouts must agree.
+        like = torch.empty_like(weight) if value.ndim else value.to(weight.device)
+        owner.state[weight][name] = like.copy_(value)
     return int(notes["step"])

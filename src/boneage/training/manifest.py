@@ -1,30 +1,37 @@
-"""Read a table of labelled images: our manifest, or an official RSNA table as downloaded."""
+"""Read a table of labelled images: our manifest, an RSNA table, or a site's table of reports."""
 
 import csv
 import filecmp
+import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
 from pathlib import Path
 
 from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Sex, parse_sex
+from boneage.training.headers import Header, hands_by_accession, header_of
+from boneage.training.report_labels import bone_age_in
 
 # Each column's headings, in lower case without spaces or punctuation.
 _HEADINGS = {
     "id": ("id", "imageid", "caseid"),
     "image": ("image",),
+    "accession": ("accession", "accessionnumber"),
+    "patient": ("patient", "patientid", "mrn"),
     "sex": ("sex",),
     "male": ("male",),
     "months": ("boneagemonths", "boneage", "groundtruthboneagemonths"),
+    "report": ("report", "reporttext"),
 }
 _MALE: dict[str, Sex] = {"true": "M", "1": "M", "false": "F", "0": "F"}
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".dcm")
 _OLDEST_MONTHS = 240
 _MOST_TITLE_LINES = 20
 _MOST_FAULTS_SHOWN = 10
+Row = dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -33,46 +40,63 @@ class Case:
     image: Path
     sex: Sex
     months: float
+    patient: str = ""
 
 
-def read_manifest(path: Path, images: Path | None = None) -> list[Case]:
+def read_manifest(
+    path: Path, images: Path | None = None, set_aside: Callable[[str], object] | None = None
+) -> list[Case]:
     """Images are relative to `images`, or else to the manifest's folder.
 
-    A table without an `image` column names each image by its id, anywhere below that folder.
+    Without an `image` column, each is found by its id or accession, anywhere below that folder.
+    A bad row is an error, except that a table of reports gives each one to `set_aside`.
     """
+    lines = _lines(path)
+    start, separator, headings = _find_header(path, lines)
+    folder, faults = _Folder(images or path.parent), []
+    cases: dict[Path, Case] = {}
+    disputed = set()
+    for number, cells in _rows(path, lines, start + 1, separator):
+        try:
+            if any(cells[len(headings) :]):
+                raise InputError("the row has more cells than the header")
+            row = dict.fromkeys(headings, "") | dict(zip(headings, cells, strict=False))
+            for case in _cases(row, folder):
+                if (first := cases.setdefault(case.image, case)) is not case:
+                    disputed |= {case.image} if first.months != case.months else set()
+                    raise InputError(f"{case.image.name} is listed twice")
+        except InputError as fault:
+            faults.append(f"line {number}: {fault}")
+    if set_aside and "months" not in headings:
+        for each in faults:
+            set_aside(f"{path.name}, {each}")
+    elif faults:
+        shown = "\n  ".join(faults[:_MOST_FAULTS_SHOWN])
+        raise InputError(f"{path} has {len(faults)} unusable row(s):\n  {shown}")
+    if usable := [case for image, case in cases.items() if image not in disputed]:
+        return usable
+    raise InputError(f"{path} lists no {'usable ' * bool(faults)}images")
+
+
+def _lines(path: Path) -> list[str]:
     try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        return list(io.StringIO(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-    start, separator, headings = _find_header(path, lines)
-    folder = images or path.parent
-    by_id = cache(lambda: _index(folder))
-    cases: dict[Path, Case] = {}
-    faults = []
-    reader = csv.reader(lines[start + 1 :], delimiter=separator, skipinitialspace=True)
+
+
+def _rows(path: Path, lines: list[str], at: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """Each row that is not empty, with the number of its first line."""
+    reader, number = csv.reader(lines[at:], delimiter=separator, skipinitialspace=True), at + 1
     try:
         for row in reader:
-            cells = [cell.strip() for cell in row]
-            if not any(cells):
-                continue
-            try:
-                if any(cells[len(headings) :]):
-                    raise InputError("the row has more cells than the header")
-                case = _case(dict(zip(headings, cells, strict=False)), folder, by_id)
-                if cases.setdefault(case.image, case) is not case:
-                    raise InputError(f"{case.image.name} is listed twice")
-            except InputError as fault:
-                faults.append(f"line {start + 1 + reader.line_num}: {fault}")
+            if any(cells := [cell.strip() for cell in row]):
+                yield number, cells
+            number = at + reader.line_num + 1
     except csv.Error as error:
-        faults.append(f"line {start + 1 + reader.line_num}: {error}")
-    if faults:
-        shown = "\n  ".join(faults[:_MOST_FAULTS_SHOWN])
-        raise InputError(f"{path} has {len(faults)} unusable row(s):\n  {shown}")
-    if not cases:
-        raise InputError(f"{path} lists no images")
-    return list(cases.values())
+        raise InputError(f"{path} is no table from line {number}: {error}") from error
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
@@ -82,13 +106,14 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             cells = next(csv.reader([line[:10_000]], delimiter=separator), [])
             headings = [_column(cell) for cell in cells]
             found = set(headings)
-            if "months" in found and found & {"sex", "male"} and found & {"id", "image"}:
+            labelled = "report" in found or ("months" in found and found & {"sex", "male"})
+            if labelled and found & {"id", "image", "accession"}:
                 if repeated := [name for name in _HEADINGS if headings.count(name) > 1]:
                     raise InputError(f"{path} has more than one column for {repeated[0]}")
                 return number, separator, headings
     raise InputError(
-        f"{path} has no header with the columns image (or id), sex and bone_age_months; "
-        "RSNA's id, boneage and male will also do"
+        f"{path} has no header with the columns image (or id), sex and bone_age_months, or with "
+        "image (or accession) and report; RSNA's id, boneage and male will also do"
     )
 
 
@@ -97,23 +122,68 @@ def _column(heading: str) -> str:
     return next((name for name, known in _HEADINGS.items() if plain in known), "")
 
 
-def _case(row: dict[str, str], folder: Path, by_id: Callable[[], dict[str, list[Path]]]) -> Case:
-    # A data frame with a gap in its ids saves them all as 1377.0.
-    name = re.sub(r"^(\d+)[.,]0$", r"\1", row.get("id", ""))
-    if row.get("image"):
-        image = folder / row["image"].replace("\\", "/")
-        if not image.is_file():
-            raise InputError(f"there is no file {image}")
-    else:
-        image = _only(by_id().get(name, []), name, folder)
-    return Case(name or image.stem, image, _sex(row), _months(row.get("months", "")))
+@dataclass
+class _Folder:
+    path: Path
+
+    @cached_property
+    def by_id(self) -> dict[str, list[Path]]:
+        return _index(self.path)
+
+    @cached_property
+    def by_accession(self) -> dict[str, dict[Path, Header]]:
+        return hands_by_accession(self.path)
+
+    def find(self, row: Row, name: str) -> dict[Path, Header]:
+        if row.get("image"):
+            image = self.path / row["image"].replace("\\", "/")
+            if not image.is_file():
+                raise InputError(f"there is no file {image}")
+        elif row.get("accession") and not ("months" in row and name):
+            study = self.by_accession.get(_whole(row["accession"]).casefold())
+            if not study:
+                raise InputError(f"no hand radiograph below {self.path} has this accession")
+            if len({header.patient for header in study.values()}) > 1:
+                raise InputError("images of several patients have this accession")
+            return study
+        else:
+            image = _only(self.by_id.get(name, []), name, self.path)
+        return {image: header_of(image)}
 
 
-def _sex(row: dict[str, str]) -> Sex:
+def _cases(row: Row, folder: _Folder) -> list[Case]:
+    name = _whole(row.get("id", ""))
+    images = folder.find(row, name)
+    months = _months(row["months"]) if "months" in row else bone_age_in(row["report"])
+    return [
+        Case(name or image.stem, image, _sex(row, header), months, _patient(row, header))
+        for image, header in images.items()
+    ]
+
+
+def _whole(cell: str) -> str:
+    """A data frame with a gap in its ids saves them all as 1377.0."""
+    return re.sub(r"^(\d+)[.,]0$", r"\1", cell)
+
+
+def _patient(row: Row, header: Header) -> str:
+    """A spreadsheet drops the zeros that lead a number."""
+    return (_whole(row.get("patient", "")) or header.patient).casefold().lstrip("0")
+
+
+def _sex(row: Row, header: Header) -> Sex:
+    if "months" not in row and not (row.get("sex") or row.get("male")):
+        if header.sex is None:
+            raise InputError("neither the row nor the image's header gives the sex as M or F")
+        return header.sex
     if "male" not in row or "sex" in row:
-        return parse_sex(row.get("sex", ""))
-    if (sex := _MALE.get(row["male"].lower())) is None:
+        sex = parse_sex(row["sex"])
+    elif row["male"].lower() in _MALE:
+        sex = _MALE[row["male"].lower()]
+    else:
         raise InputError(f"male must be True or False, not {row['male']!r}")
+    if "months" not in row and header.sex not in (None, sex):
+        raise InputError("the row and the image's header give different sexes")
     return sex
 
 

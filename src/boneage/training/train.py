@@ -1,24 +1,24 @@
-"""Train an age network on a manifest, calibrate it, and write its bundle."""
+"""Train a method on labelled images, calibrate it, and write its bundle."""
 
 import math
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from rich.progress import Progress
+from safetensors.numpy import save
 from torch import nn
 
 from boneage.clinical.errors import InputError
-from boneage.clinical.subject import Sex
-from boneage.models.alignment import TILE_REGIONS
 from boneage.models.bundle import (
+    ARRAYS,
+    LOCATOR,
     Bundle,
+    Calibration,
     Card,
-    Preprocessing,
     StoredNetwork,
     check_unused,
     checksum,
@@ -27,23 +27,25 @@ from boneage.models.bundle import (
     write_card,
 )
 from boneage.models.choice import ModelChoice
-from boneage.models.engine import Network, OnnxNetwork
-from boneage.models.methods import Reading, method_named
-from boneage.models.networks.regional import RegionalNetwork
-from boneage.models.networks.storage import restore_network, store_network
+from boneage.models.engine import OnnxNetwork
+from boneage.models.geometry import Array
+from boneage.models.method import Learnt, Method
+from boneage.models.methods import method_named
+from boneage.models.model import load_learnt
+from boneage.models.networks.storage import store_graph, store_weights
 from boneage.models.torch_engine import TorchNetwork
-from boneage.training import regional
+from boneage.training.batches import Batches
 from boneage.training.calibration import fit_calibration
-from boneage.training.examples import Example, load_examples
+from boneage.training.examples import Example, load_examples, readings_of
+from boneage.training.lesson import Stage
+from boneage.training.lessons import lesson_for
 from boneage.training.loop import Plan, fit
 from boneage.training.manifest import Case
+from boneage.training.split import split_by_patient
+from boneage.training.start import Start
+from boneage.training.team import Team
 
-_BACKBONE = "resnet18"
-_PREPROCESSING = Preprocessing(hand_pixels=215, tile_pixels=64)
-_LEARNING_RATE = 1e-3
-_FINE_TUNING_RATE = 2e-4
-_WEIGHT_DECAY = 0.1
-_MOST_HELD_OUT = 800
+_FINE_TUNING_SHARE = 0.2
 _LICENCE = (
     "Non-commercial use only, as far as any network here learnt from the RSNA Pediatric Bone Age "
     "data set (Halabi et al., Radiology 2018;290(2):498-503), as the shipped ones did."
@@ -52,15 +54,16 @@ _LICENCE = (
 
 @dataclass(frozen=True)
 class Recipe:
-    """`start` is `imagenet`, `random`, `shipped` or a bundle's folder."""
+    """What is None comes from the preset. `changes` are to the method's settings."""
 
     method: str
-    preset: str
-    epochs: int
-    seed: int
-    device: str
-    start: str
-    locator: Path | None
+    preset: str = "compact"
+    epochs: int | None = None
+    rate: float | None = None
+    seed: int = 0
+    start: str = "imagenet"
+    locator: Path | None = None
+    changes: Mapping[str, str] = field(default_factory=dict)
 
 
 def train(
@@ -68,131 +71,140 @@ def train(
     held_out: Sequence[Case] | None,
     out: Path,
     recipe: Recipe,
+    team: Team,
     progress: Progress,
-) -> Card:
-    """Run again with the same arguments, it resumes. The card is written last."""
-    _check(recipe, out)
-    cases, held_out = _split(cases, held_out, recipe.seed)
-    parent = _parent(recipe)
-    settings = parent.card.preprocessing if parent else _PREPROCESSING
-    backbone = parent.card.backbone if parent else _BACKBONE
-    locator_folder = recipe.locator or (parent or Bundle.chosen(ModelChoice())).folder
-    locator_files = [(locator_folder / file).read_bytes() for file in network_files("locator")]
-    locator = OnnxNetwork(StoredNetwork.parse(*locator_files), threads=1)
-    scratch = out / "unfinished"
+) -> Card | None:
+    """Run again with the same arguments, it resumes. The team's leader writes the card, last."""
+    start = Start.named(recipe.start, recipe.method, recipe.preset)
+    method = method_named(recipe.method, recipe.preset, {**start.settings, **recipe.changes})
+    check_unused(out)
+    cases, held_out = split_by_patient(cases, held_out, recipe.seed)
+    locator = _locator_files(recipe.locator, start)
+    scratch, lesson = out / "unfinished", lesson_for(recipe.method)
 
     def examples_of(chosen: Sequence[Case], role: str) -> tuple[list[Example], str]:
-        key = _fingerprint(chosen, checksum(locator_files[1]), settings)
-        found = load_examples(chosen, locator, settings, scratch / f"{key}.hands", progress)
-        if not found:
-            raise InputError(f"none of the {len(chosen)} {role} image(s) holds a usable hand")
-        return found, key
-
-    def build() -> nn.Module:
-        network = RegionalNetwork(backbone, pretrained=recipe.start == "imagenet")
-        return restore_network(network, parent.network("age")) if parent else network
-
-    def readings_of(network: Network) -> list[tuple[Reading, Sex, float]]:
-        read = partial(method_named(recipe.method), network, settings)
-        return [(read(each.hand, each.sex), each.sex, each.months) for each in validation]
+        key = _fingerprint(chosen, checksum(locator[1]), method.hand_pixels)
+        network = OnnxNetwork(StoredNetwork.parse(*locator), threads=1)
+        cache = scratch / f"{key}.hands"
+        if found := load_examples(chosen, network, method.hand_pixels, cache, progress):
+            return found, key
+        raise InputError(f"none of the {len(chosen)} {role} image(s) holds a usable hand")
 
     def review(module: nn.Module) -> str:
-        readings = readings_of(TorchNetwork(module, recipe.device))
-        misses = [abs(reading.months - label) for reading, _, label in readings]
+        learnt = Learnt({"age": TorchNetwork(module, team.device)})
+        misses = [abs(r.months - label) for r, _, label in readings_of(method, learnt, validation)]
         return f"validation MAE {np.mean(misses):.2f} months"
 
-    (validation, _), (examples, key) = (
-        examples_of(held_out, "validation"),
-        examples_of(cases, "training"),
-    )
-    plan = Plan(
-        identity=f"{key} {recipe.method} {recipe.start} {recipe.seed}",
-        steps=math.ceil(recipe.epochs * len(examples) / regional.HANDS_PER_STEP),
-        learning_rate=_FINE_TUNING_RATE if parent else _LEARNING_RATE,
-        weight_decay=_WEIGHT_DECAY,
-        seed=recipe.seed,
-        device=recipe.device,
-        checkpoint=scratch / "checkpoint.safetensors",
-    )
-    batch = partial(regional.draw_batch, examples, settings.tile_pixels, recipe.seed)
-    _store(fit(build, batch, regional.regional_loss, plan, progress, review), settings, out)
-    for file, content in zip(network_files("locator"), locator_files, strict=True):
+    with team.leader_first():
+        validation, _ = examples_of(held_out, "validation")
+        examples, key = examples_of(cases, "training")
+    if len(examples) < team.size:
+        raise InputError(f"{len(examples)} hand(s) are too few for {team.size} processes")
+    share, networks, steps = examples[team.rank :: team.size], {}, 0
+    for given in lesson.stages(method, recipe.preset == "paper", len(share)):
+        stage = _adjusted(given, recipe, start)
+        plan = Plan(
+            identity=f"{key} {method!r} {start.name} {recipe.seed} {team.size}",
+            steps=_steps(stage, math.ceil(len(examples) / team.size)),
+            schedule=stage.schedule,
+            seed=recipe.seed,
+            team=team,
+            checkpoint=scratch / f"{stage.network}.checkpoint",
+            memory=stage.memory,
+        )
+        progress.log(f"Training the network {stage.network}")
+        networks[stage.network] = fit(
+            partial(start.build, method, stage.network),
+            Batches(stage, share, recipe.seed, plan.steps),
+            stage.loss,
+            plan,
+            progress,
+            review if method.network_names() == ["age"] and not lesson.finish else None,
+        )
+        steps += plan.steps
+    if not team.leads:
+        return None
+    learnt = Learnt({name: TorchNetwork(each, team.device) for name, each in networks.items()})
+    contents = dict(zip(network_files(LOCATOR), locator, strict=True))
+    if lesson.finish:
+        learnt = replace(learnt, arrays=lesson.finish(method, learnt, examples))
+        contents[network_files(ARRAYS)[1]] = save(dict(learnt.arrays))
+    for file, content in contents.items():
         (out / file).write_bytes(content)
-    # Calibrated as it will be served: in half precision, through ONNX Runtime.
-    stored = StoredNetwork.parse(*((out / file).read_bytes() for file in network_files("age")))
-    youngest = float(np.percentile([each.months for each in examples], 1))
-    calibration = fit_calibration(readings_of(OnnxNetwork(stored)), youngest, {})
-    files = (*network_files("locator"), *network_files("age"))
-    checksums = {file: checksum((out / file).read_bytes()) for file in files}
+    files = [*contents, *(store_weights(each, out, name) for name, each in networks.items())]
+    # A paper's networks are for a GPU, and some are too large or too dynamic for ONNX.
+    if recipe.preset == "compact":
+        shown = _inputs_shown(method, learnt, validation)
+        files += [store_graph(networks[name], each, out, name) for name, each in shown.items()]
     card = Card(
         method=recipe.method,
         preset=recipe.preset,
-        version=version_of(checksums, calibration),
-        backbone=backbone,
-        preprocessing=settings,
-        calibration=calibration,
+        version="",
+        backbone=method.backbone,
+        preprocessing=method.model_dump(mode="json", exclude={"backbone"}),
+        calibration=Calibration(offsets_months={}, spread_factor=0, youngest_months=0),
         data={
             "training_hands": len(examples),
             "validation_hands": len(validation),
             "images_set_aside": len(cases) + len(held_out) - len(examples) - len(validation),
         },
         training={
-            "start": f"model {parent.card.version}" if parent else recipe.start,
-            "epochs": recipe.epochs,
-            "steps": plan.steps,
+            "start": start.name,
+            "epochs": stage.schedule.epochs,
+            "rate": stage.schedule.rate,
+            "steps": steps,
             "seed": recipe.seed,
-            "device": recipe.device,
+            "device": team.device,
+            "processes": team.size,
         },
         scores={},
         licence=_LICENCE,
-        checksums=checksums,
+        checksums={file: checksum((out / file).read_bytes()) for file in files},
     )
+    # Calibrated as it will be served: from the stored weights, in half precision.
+    served = load_learnt(Bundle(out, card), ModelChoice(device=team.device))
+    youngest = float(np.percentile([each.months for each in examples], 1))
+    calibration = fit_calibration(readings_of(method, served, validation), youngest, {})
+    version = version_of(card.checksums, calibration)
+    card = card.model_copy(update={"calibration": calibration, "version": version})
     write_card(out, card)
     shutil.rmtree(scratch)
     return card
 
 
-def _check(recipe: Recipe, out: Path) -> None:
-    method_named(recipe.method)
-    if recipe.preset != "compact":
-        raise InputError(f"the method {recipe.method} has one preset, compact")
-    check_unused(out)
+def _adjusted(stage: Stage, recipe: Recipe, start: Start) -> Stage:
+    schedule = stage.schedule
+    rate = recipe.rate or schedule.rate * (_FINE_TUNING_SHARE if start.fine_tunes else 1)
+    epochs = recipe.epochs or schedule.epochs
+    return replace(stage, schedule=replace(schedule, epochs=epochs, rate=rate))
 
 
-def _split(
-    cases: Sequence[Case], held_out: Sequence[Case] | None, seed: int
-) -> tuple[Sequence[Case], Sequence[Case]]:
-    """Without a validation manifest, a tenth of the cases stands in for one."""
-    if held_out is not None:
-        if both := {each.image.resolve() for each in cases} & {
-            each.image.resolve() for each in held_out
-        }:
-            raise InputError(f"{min(both)} is listed for both training and validation")
-        return cases, held_out
-    if len(cases) < 2:
-        raise InputError("training needs at least two images, since some are held out")
-    count = min(math.ceil(len(cases) / 10), _MOST_HELD_OUT)
-    shuffled = [cases[at] for at in np.random.default_rng(seed).permutation(len(cases))]
-    return shuffled[count:], shuffled[:count]
+def _steps(stage: Stage, hands: int) -> int:
+    steps = math.ceil(stage.schedule.epochs * max(1, hands / stage.schedule.batch))
+    return min(steps, stage.schedule.most_steps or steps)
 
 
-def _parent(recipe: Recipe) -> Bundle | None:
-    if recipe.start in ("imagenet", "random"):
-        return None
-    folder = None if recipe.start == "shipped" else Path(recipe.start)
-    return Bundle.chosen(ModelChoice(recipe.method, folder))
+def _inputs_shown(
+    method: Method, learnt: Learnt, examples: Sequence[Example]
+) -> dict[str, dict[str, Array]]:
+    """What each network is given while the method reads a few hands."""
+    shown = {}
+
+    def noting(name: str, /, **inputs: Array) -> dict[str, Array]:
+        shown[name] = inputs
+        return learnt.networks[name](**inputs)
+
+    spies = {name: partial(noting, name) for name in learnt.networks}
+    readings_of(method, replace(learnt, networks=spies), examples[:8])
+    return shown
+
+
+def _locator_files(folder: Path | None, start: Start) -> list[bytes]:
+    if folder:
+        return [(folder / file).read_bytes() for file in network_files(LOCATOR)]
+    return [*map((start.bundle or Bundle.chosen(ModelChoice())).file, network_files(LOCATOR))]
 
 
 def _fingerprint(cases: Sequence[Case], *more: object) -> str:
     rows = [(each.image.name, each.image.stat().st_size, each.sex, each.months) for each in cases]
     return checksum(repr((rows, more)).encode())[:16]
-
-
-def _store(network: nn.Module, settings: Preprocessing, out: Path) -> None:
-    count, size = len(TILE_REGIONS), settings.tile_pixels
-    example = {
-        "tiles": torch.zeros(1, count, size, size),
-        "places": torch.arange(count)[None],
-        "male": torch.zeros(1, dtype=torch.int64),
-    }
-    store_network(network, example, out, "age")

@@ -5,20 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from rich.progress import Progress
 
 from boneage.dicom_node.pixels import renderings
 from boneage.dicom_node.reading import read_file
+from boneage.models.bundle import LOCATOR
 from boneage.models.geometry import Array
 from boneage.models.locator import SIZE
 from boneage.models.networks.locator import LocatorNetwork
-from boneage.models.networks.storage import store_network
+from boneage.models.networks.storage import store_graph, store_weights
 from boneage.training.locator_loss import locator_loss
 from boneage.training.locator_samples import LabelledHand, draw_sample
 from boneage.training.loop import Plan, fit
 from boneage.training.manifest import Case
+from boneage.training.optimisers import Schedule
 from boneage.training.region_labels import read_region_labels
+from boneage.training.team import Team
 
 _PICTURES_PER_STEP = 16
 # Few of the labelled hands are this young, so each is shown more often.
@@ -62,16 +64,16 @@ def train_locator(
     plan = Plan(
         identity=f"locator {len(hands)} {len(others)} {seed} {pretrained}",
         steps=steps,
-        learning_rate=2e-3,
-        weight_decay=0.05,
+        schedule=Schedule(epochs=1, rate=2e-3, optimiser="adamw", weight_decay=0.05),
         seed=seed,
-        device=device,
+        team=Team(device),
         checkpoint=out / "checkpoint.safetensors",
     )
     network = fit(
         lambda: LocatorNetwork(pretrained=pretrained), batch, locator_loss, plan, progress
     )
-    store_network(network, {"pictures": torch.zeros(1, 1, SIZE, SIZE)}, out, "locator")
+    store_weights(network, out, LOCATOR)
+    store_graph(network, {"pictures": np.zeros((1, 1, SIZE, SIZE), np.float32)}, out, LOCATOR)
     plan.checkpoint.unlink()
 
 

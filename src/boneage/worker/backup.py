@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from boneage.clinical.errors import InputError
 from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus
 from boneage.worker.store import PAIRING, Store
-from boneage.worker.tables import Base, Delivery, Fact, Job, Output
+from boneage.worker.tables import Access, Base, Delivery, Fact, Job, Output
 
 _ROWS_AT_A_TIME = 1000
 _HELD = "it was open when the backup was made"
@@ -21,8 +21,10 @@ def copy_store(source: Store, target: Store, progress: Progress) -> tuple[int, i
     The rows are committed last and together, so a copy that was cut short holds no job.
     """
     with source.snapshot() as reading, target.writing(lock="migrations") as writing:
-        if writing.scalar(select(Job.id).limit(1)) is not None:
-            raise InputError(f"{target.address.data_dir} already holds jobs; use an empty one")
+        for held, rows in {"jobs": Job.id, "accounts": Access.id}.items():
+            if writing.scalar(select(rows).limit(1)) is not None:
+                folder = target.address.data_dir
+                raise InputError(f"{folder} already holds {held}; use an empty one")
         named = select(Job.image_file.label("file")).union(select(Output.file)).subquery()
         files = select(named.c.file).where(named.c.file.is_not(None))
         total = reading.scalar(select(func.count()).select_from(files.subquery()))

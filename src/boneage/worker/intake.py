@@ -16,12 +16,28 @@ from boneage.dicom_node.receiver import NoRoomError
 from boneage.dicom_node.routing import why_ignored
 from boneage.dicom_node.rules import Rule
 from boneage.worker.history import note
-from boneage.worker.sameness import pixel_print, same_details, same_image, same_patient
+from boneage.worker.results import earlier_jobs
+from boneage.worker.sameness import pixel_print, same_details, same_patient
 from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Job, Output, now
 
 _NO_RULE = Rule(name="")
+_DEVICE = ("Manufacturer", "ManufacturerModelName", "StationName")
+_INHERITED = (
+    "image_file",
+    "sop_instance_uid",
+    "pixel_print",
+    "study_uid",
+    "accession",
+    "study_date",
+    "patient_id",
+    "issuer",
+    "patient_name",
+    "sex",
+    "birth_date",
+    "device",
+)
 
 
 @dataclass(frozen=True)
@@ -95,20 +111,21 @@ class Intake:
         return is_ours(header) or recorded is not None
 
 
-def earlier_jobs(session: Session, job: Job) -> list[Job]:
-    """The standing jobs for the same image, locked."""
-    same_uid = select(Job).where(Job.sop_instance_uid == job.sop_instance_uid)
-    standing = session.scalars(same_uid.where(Job.standing == Standing.CURRENT).with_for_update())
-    return [old for old in standing if same_image(old, job)]
+def heir_of(old: Job) -> Job:
+    """A new job for the same stored image."""
+    return Job(**{name: getattr(old, name) for name in _INHERITED})
 
 
 def add_job(session: Session, job: Job, earlier: list[Job], event: str) -> None:
     """Withdraw whatever the new job puts right."""
-    for old in earlier:
+    for old in sorted(earlier, key=lambda each: each.id):
         if not same_patient(old, job):
             _withdraw(session, old, Standing.MISFILED)
         elif not same_details(old, job) or _mends_pixels(job, old):
             _withdraw(session, old, Standing.CORRECTED)
+        elif old.review:
+            # By another route too, the image gets the radiologist's result and not the model's.
+            job.review, job.method, job.model_folder = old.review, old.method, old.model_folder
         elif old.status == JobStatus.FAILED and set(old.destinations) <= set(job.destinations):
             _closed(old, JobStatus.CANCELLED, "a later job took its place")
             note(session, old.id, f"cancelled: {old.reason}")
@@ -132,6 +149,7 @@ def _job_for(image: Dataset) -> Job:
         sex=subject.sex,
         birth_date=subject.birth_date,
         study_date=subject.study_date,
+        device=" ".join(filter(None, (_storable(image, each) for each in _DEVICE))),
     )
 
 
@@ -156,7 +174,11 @@ def _still_owed(job: Job, earlier: list[Job]) -> bool:
 def _repeats(job: Job, old: Job) -> bool:
     fruitless = old.status in (JobStatus.ERROR, JobStatus.FAILED, JobStatus.CANCELLED)
     now_wanted = old.status == JobStatus.IGNORED and job.status != JobStatus.IGNORED
-    same_model = old.batch or (old.method, old.model_folder) == (job.method, job.model_folder)
+    same_model = (
+        old.batch
+        or bool(old.review)
+        or (old.method, old.model_folder) == (job.method, job.model_folder)
+    )
     spent = fruitless or now_wanted or _mends_pixels(job, old)
     return same_details(old, job) and same_model and not spent
 
@@ -167,12 +189,16 @@ def _mends_pixels(job: Job, old: Job) -> bool:
 
 def _withdraw(session: Session, job: Job, standing: Standing) -> None:
     job.standing = standing
+    cancel_open_work(session, job, "the image came back with corrected details")
+    note(session, job.id, f"{standing}: see `boneage jobs withdrawn`", trouble=True)
+
+
+def cancel_open_work(session: Session, job: Job, reason: str) -> None:
     if job.status in (*UNFINISHED, JobStatus.FAILED):
-        _closed(job, JobStatus.CANCELLED, "the image came back with corrected details")
+        _closed(job, JobStatus.CANCELLED, reason)
     session.execute(
         update(Delivery)
         .where(Delivery.output_id.in_(select(Output.id).where(Output.job_id == job.id)))
         .where(Delivery.state.in_(UNSETTLED))
         .values(state=DeliveryState.CANCELLED)
     )
-    note(session, job.id, f"{standing}: see `boneage jobs withdrawn`", trouble=True)

@@ -9,8 +9,10 @@ from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from boneage.clinical.errors import InputError
+from boneage.worker.formats import FHIR, takes
 from boneage.worker.history import note
 from boneage.worker.outbox import named
+from boneage.worker.results import earlier_jobs, settle
 from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Fact, Job, Output, now
@@ -80,13 +82,11 @@ def retry(store: Store, numbers: Sequence[int]) -> tuple[int, int]:
         for job in jobs:
             job.status, job.attempts = JobStatus.WAITING, 0
             job.finished_at = job.free_at = None
-            note(session, job.id, "queued again by `jobs retry`")
+            note(session, job.id, "queued again by a retry")
         deliveries = session.scalars(refused.with_for_update()).all()
         for delivery in deliveries:
             _queue(delivery)
-            note(
-                session, delivery.output.job_id, f"{named(delivery)}: queued again by `jobs retry`"
-            )
+            note(session, delivery.output.job_id, f"{named(delivery)}: queued again by a retry")
         return len(jobs), len(deliveries)
 
 
@@ -99,15 +99,24 @@ def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> int:
             if job.standing != Standing.CURRENT or not job.outputs:
                 why = job.status if job.standing == Standing.CURRENT else job.standing
                 raise InputError(f"job {job.id} has nothing to send: it is {why}")
+            if _reviewed_since(session, job):
+                raise InputError(f"a radiologist's review has replaced the result of job {job.id}")
             if job.files_since is None:
                 raise InputError(f"retention has removed the files of job {job.id}")
             destinations = _checked(session, chosen or job.destinations)
             job.destinations = list(dict.fromkeys([*job.destinations, *destinations]))
-            note(session, job.id, "queued by `jobs resend`")
+            note(session, job.id, "queued by a resend")
             for output, destination in product(job.outputs, destinations):
-                _queue(_delivery(output, destination))
-                queued += 1
+                if takes(destination, output.kind):
+                    _queue(_delivery(output, destination))
+                    queued += 1
+            settle(earlier_jobs(session, job))
     return queued
+
+
+def _reviewed_since(session: Session, job: Job) -> bool:
+    later = (each for each in earlier_jobs(session, job) if each.id > job.id)
+    return any(each.review not in (None, job.review) for each in later)
 
 
 def redirect(store: Store, old: str, new: str) -> int:
@@ -117,6 +126,8 @@ def redirect(store: Store, old: str, new: str) -> int:
     owing = Job.id.in_(select(Output.job_id).join(Delivery).where(owed))
     with store.writing() as session:
         _checked(session, [new])
+        if takes(old, FHIR) != takes(new, FHIR):
+            raise InputError("a FHIR server and a PACS cannot stand in for each other")
         candidates = session.scalars(select(Job).where(open_jobs | owing).with_for_update()).all()
         jobs = [job for job in candidates if old in job.destinations]
         for job in jobs:
@@ -141,10 +152,14 @@ def announce_destinations(
         return sorted(set(session.scalars(awaited)).difference(served))
 
 
+def served_destinations(session: Session) -> list[str]:
+    fact = session.get(Fact, "destinations")
+    return list(fact.value) if fact else []
+
+
 def _checked(session: Session, destinations: Sequence[str]) -> list[str]:
     """A delivery that no outbox serves would wait for ever."""
-    fact = session.get(Fact, "destinations")
-    served = fact.value if fact else []
+    served = served_destinations(session)
     if not destinations or not set(destinations) <= set(served):
         raise InputError(
             f"name a destination that the node was last started with: {', '.join(served) or 'none'}"
@@ -177,6 +192,7 @@ def _record(store: Store, job: Job) -> Record:
         "id": job.id,
         "status": job.status,
         "standing": job.standing,
+        "superseded": job.superseded,
         "reason": job.reason,
         "batch": job.batch,
         "attempts": job.attempts,

@@ -1,6 +1,6 @@
 """Carry one claimed job through the pipeline, and record its result and deliveries at once."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 
@@ -10,15 +10,19 @@ from sqlalchemy.orm import Session
 
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.errors import InputError
+from boneage.dicom_node.fhir import fhir_id
 from boneage.dicom_node.header import encoded
 from boneage.dicom_node.identity import Reference
 from boneage.dicom_node.reading import read_dicom
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
+from boneage.worker.formats import FHIR, Formats, takes
 from boneage.worker.history import note
 from boneage.worker.leases import Claim, held
 from boneage.worker.pipeline import Outcome, assess_image
+from boneage.worker.results import earlier_jobs, prior_visits, review_of, settle
 from boneage.worker.sameness import same_image, same_patient
+from boneage.worker.staging import scene_of
 from boneage.worker.states import DeliveryState, Standing
 from boneage.worker.store import Store, StoreAddress, open_store
 from boneage.worker.tables import Delivery, Job, Output, now
@@ -30,23 +34,29 @@ def warm_up(choice: ModelChoice) -> None:
     import_module("boneage.dicom_node.structured_report")
 
 
-def process(claim: Claim, address: StoreAddress, choice: ModelChoice, *, three_d: bool) -> None:
+def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: Formats) -> None:
     store = open_store(address)
     with store.reading() as session:
         job = session.get_one(Job, claim.job_id)
-        predecessor = _predecessor(session, job)
+        review, predecessor = review_of(job), _predecessor(session, job)
+        priors = prior_visits(session, job, review.sex if review else job.sex)
     if job.method or job.model_folder:
         folder = Path(job.model_folder) if job.model_folder else None
         choice = replace(choice, method=job.method, folder=folder)
     try:
         source = read_dicom(store.path(str(job.image_file)).read_bytes())
     except InputError as error:
-        _finish(store, claim, Outcome(Assessment(None, "error", str(error))), [])
+        _finish(store, claim, job, Outcome(Assessment(None, "error", str(error))), [])
         return
-    outcome = assess_image(source, load_model(choice))
+    outcome = assess_image(source, load_model(choice), review=review, priors=priors)
     overlay = outcome.overlay(revised=predecessor is not None)
-    reports = outcome.reports(source, overlay, predecessor=predecessor, three_d=three_d)
-    _finish(store, claim, outcome, [_kept(store, *each) for each in reports.items()])
+    reports = outcome.reports(source, overlay, formats, predecessor, review)
+    outputs = [_kept(store, *each) for each in reports.items()]
+    if formats.fhir or any(takes(each, FHIR) for each in job.destinations):
+        file = store.keep("results", outcome.fhir(source), "json")
+        uids = {"series_uid": "", "sop_class_uid": "", "sop_instance_uid": fhir_id(source)}
+        outputs.append(Output(kind=FHIR, file=file, **uids))
+    _finish(store, claim, job, outcome, outputs)
 
 
 def _predecessor(session: Session, job: Job) -> Reference | None:
@@ -67,7 +77,8 @@ def _predecessor(session: Session, job: Job) -> Reference | None:
     ]
     # A live image that merely comes by another route replaces nothing.
     replaced = [each for each in earlier if job.batch or each.job.standing == Standing.CORRECTED]
-    for report in seen or replaced:
+    reviewed = [each for each in earlier if job.review and each.job_id == job.earlier_id]
+    for report in seen or reviewed or replaced:
         uids = (report.series_uid, report.sop_class_uid, report.sop_instance_uid)
         return Reference(report.job.study_uid, *uids)
     return None
@@ -83,18 +94,24 @@ def _kept(store: Store, kind: str, report: Dataset) -> Output:
     )
 
 
-def _finish(store: Store, claim: Claim, outcome: Outcome, outputs: list[Output]) -> None:
-    result = outcome.result
-    with store.writing() as session:
+def _finish(
+    store: Store, claim: Claim, image: Job, outcome: Outcome, outputs: list[Output]
+) -> None:
+    result, scene = outcome.result, asdict(scene_of(outcome))
+    with store.writing(lock=image.sop_instance_uid) as session:
         if job := held(session, claim):
             job.status, job.reason, job.finished_at = result.status, result.reason, now()
             job.result, job.decoded = result.as_dict(), outcome.greys is not None
             for output in outputs:
                 output.deliveries = [
-                    Delivery(destination=each, batch=job.batch) for each in job.destinations
+                    Delivery(destination=each, batch=job.batch)
+                    for each in job.destinations
+                    if takes(each, output.kind)
                 ]
-            job.outputs, job.model_version = outputs, result.model_version
-            note(session, job.id, f"{job.status} by model {job.model_version}")
+            job.outputs, job.model_version, job.scene = outputs, result.model_version, scene
+            settle(earlier_jobs(session, job))
+            by = "a radiologist, beside model" if job.review else "model"
+            note(session, job.id, f"{job.status} by {by} {job.model_version}")
     if not job:
         for output in outputs:
             store.path(str(output.file)).unlink()

@@ -10,26 +10,15 @@ from sqlalchemy.orm import Session, defer
 from boneage.clinical.errors import InputError
 from boneage.dicom_node.query import Search
 from boneage.models.choice import ModelChoice
-from boneage.worker.intake import Intake, add_job, earlier_jobs
+from boneage.worker.intake import Intake, add_job, heir_of
 from boneage.worker.ledger import numbered
+from boneage.worker.results import earlier_jobs
 from boneage.worker.sameness import same_details
 from boneage.worker.states import UNFINISHED, DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Fact, Job, Output
 
-_INHERITED = (
-    "image_file",
-    "sop_instance_uid",
-    "pixel_print",
-    "study_uid",
-    "accession",
-    "study_date",
-    "patient_id",
-    "issuer",
-    "patient_name",
-    "sex",
-    "birth_date",
-)
+_VERIFIED = "a radiologist has verified its result"
 
 
 @dataclass(frozen=True)
@@ -111,15 +100,15 @@ class Batch:
     wanted: Filter = field(default_factory=Filter)
 
     def add_stored(self, number: int, source: str) -> int | Passed:
-        if self.run is None:
-            return Passed("selected")
         with self.intake.store.reading() as session:
-            uid = session.get_one(Job, number).sop_instance_uid
+            uid = (old := session.get_one(Job, number)).sop_instance_uid
+            if passed := self._passed(old, earlier_jobs(session, old)):
+                return passed
         with self.intake.store.writing(lock=uid) as session:
             old = session.get_one(Job, number)
             if not old.image_file or old.standing != Standing.CURRENT:
                 raise InputError("its image has since been corrected or removed")
-            job = Job(**{name: getattr(old, name) for name in _INHERITED})
+            job = heir_of(old)
             job.destinations = list(dict.fromkeys(self.intake.destinations))
             return self._add(session, job, source)
 
@@ -127,12 +116,10 @@ class Batch:
         if (job := self.intake.describe(content)) is None:
             return Passed(JobStatus.IGNORED, "it is one of our own reports")
         with self.intake.store.reading() as session:
-            if not self.wanted.admits(job, _latest(earlier_jobs(session, job))):
+            if not self.wanted.admits(job, _latest(earlier := earlier_jobs(session, job))):
                 return None
-        if job.status == JobStatus.IGNORED:
-            return Passed(JobStatus.IGNORED, job.reason)
-        if self.run is None:
-            return Passed("selected")
+            if passed := self._passed(job, earlier):
+                return passed
         self.intake.keep_image(job, content)
         try:
             with self.intake.store.writing(lock=job.sop_instance_uid) as session:
@@ -140,6 +127,13 @@ class Batch:
         except InputError:
             self.intake.drop_image(job)
             raise
+
+    def _passed(self, job: Job, earlier: Sequence[Job]) -> Passed | None:
+        if job.status == JobStatus.IGNORED:
+            return Passed(JobStatus.IGNORED, job.reason)
+        if any(old.review and same_details(old, job) for old in earlier):
+            return Passed(JobStatus.IGNORED, _VERIFIED)
+        return None if self.run else Passed("selected")
 
     def _add(self, session: Session, job: Job, source: str) -> int:
         job.batch, job.run, job.source, job.method = True, self.run, source, self.model.method
@@ -149,6 +143,8 @@ class Batch:
             # An archive may hold an image as it was before a correction, so the PACS is right.
             if (old.destinations or not old.batch) and not same_details(old, job):
                 raise InputError(f"a PACS has this image with other details, as job {old.id}")
+            if old.review:
+                raise InputError(_VERIFIED)
             if old.run == self.run:
                 raise InputError(f"it is the same image as {old.source}")
         before = _latest([old for old in earlier if old.result and same_details(old, job)])

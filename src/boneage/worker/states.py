@@ -11,7 +11,7 @@ class JobStatus(StrEnum):
     IGNORED = "ignored"
     ERROR = "error"  # The object cannot be parsed.
     FAILED = "failed"  # Three attempts crashed or ran out of time.
-    CANCELLED = "cancelled"  # The image came back corrected before it was done.
+    CANCELLED = "cancelled"  # Another job took its place before it was done.
 
 
 UNFINISHED = (JobStatus.WAITING, JobStatus.RUNNING)

@@ -110,10 +110,10 @@ class Store:
     def path(self, file: str) -> Path:
         return self.address.data_dir / file
 
-    def keep(self, kind: str, content: bytes) -> str:
+    def keep(self, kind: str, content: bytes, suffix: str = "dcm") -> str:
         """Put a file safely on disk under a name of our own, never one that a sender chose."""
         name = uuid.uuid4().hex
-        file = f"{kind}/{name[:2]}/{name}.dcm"
+        file = f"{kind}/{name[:2]}/{name}.{suffix}"
         self.write(file, content)
         return file
 
@@ -171,6 +171,8 @@ def _engine(address: StoreAddress) -> Engine:
     def configure(connection: sqlite3.Connection, _record: object) -> None:
         for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
             connection.execute(f"PRAGMA {pragma}")
+        # SQLite's own `lower` knows the case of ASCII letters alone.
+        connection.create_function("fold", 1, str.lower, deterministic=True)
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

@@ -42,10 +42,12 @@ class Job(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     status: Mapped[str] = mapped_column(default=JobStatus.WAITING)
     standing: Mapped[str] = mapped_column(default=Standing.CURRENT, index=True)
+    # Another result for the same image stands in this one's place.
+    superseded: Mapped[bool] = mapped_column(default=False)
     batch: Mapped[bool]
     reason: Mapped[str | None]
     caller: Mapped[str | None]
-    received_at: Mapped[datetime] = mapped_column(default=now)
+    received_at: Mapped[datetime] = mapped_column(default=now, index=True)
     finished_at: Mapped[datetime | None]
     # Set while the job has files that retention may one day remove.
     files_since: Mapped[datetime | None] = mapped_column(index=True)
@@ -60,13 +62,14 @@ class Job(Base):
     pixel_print: Mapped[str] = mapped_column(default="")
     decoded: Mapped[bool | None]
     study_uid: Mapped[str] = mapped_column(default="")
-    accession: Mapped[str] = mapped_column(default="")
+    accession: Mapped[str] = mapped_column(default="", index=True)
     study_date: Mapped[date | None]
-    patient_id: Mapped[str] = mapped_column(default="")
+    patient_id: Mapped[str] = mapped_column(default="", index=True)
     issuer: Mapped[str] = mapped_column(default="")
     patient_name: Mapped[str] = mapped_column(default="")
     sex: Mapped[str | None]
     birth_date: Mapped[date | None]
+    device: Mapped[str] = mapped_column(default="")
 
     # The run of `reprocess` that made a batch job, where it got the image, and the job it redoes.
     run: Mapped[str | None] = mapped_column(index=True)
@@ -79,6 +82,8 @@ class Job(Base):
     destinations: Mapped[list[str]] = mapped_column(JSON, default=list)
     result: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
     model_version: Mapped[str | None]
+    review: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    scene: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True), deferred=True)
 
     outputs: Mapped[list["Output"]] = relationship(back_populates="job", order_by="Output.id")
     events: Mapped[list["Event"]] = relationship(back_populates="job", order_by="Event.id")
@@ -98,7 +103,7 @@ class Event(Base):
 
 
 class Output(Base):
-    """An SR or an overlay, written once."""
+    """An SR, an overlay, a PDF or a FHIR bundle, written once."""
 
     __tablename__ = "outputs"
 
@@ -137,3 +142,37 @@ class Delivery(Base):
     transaction_uid: Mapped[str | None] = mapped_column(index=True)
 
     output: Mapped[Output] = relationship(back_populates="deliveries")
+
+
+class Account(Base):
+    """Who may use the console. `name` is a DICOM person name. A program has no password."""
+
+    __tablename__ = "accounts"
+
+    login: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    role: Mapped[str]
+    password: Mapped[str | None]
+
+
+class Pass(Base):
+    """The SHA-256 of a browser's session, or of an API token, which has no `used_at`."""
+
+    __tablename__ = "passes"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    login: Mapped[str] = mapped_column(ForeignKey("accounts.login"))
+    issued_at: Mapped[datetime] = mapped_column(default=now)
+    used_at: Mapped[datetime | None]
+
+
+class Access(Base):
+    """Who viewed or changed what. It outlives the account, and names no patient."""
+
+    __tablename__ = "accesses"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    at: Mapped[datetime] = mapped_column(default=now)
+    login: Mapped[str]
+    action: Mapped[str]
+    job_id: Mapped[int | None] = mapped_column(ForeignKey("jobs.id"), index=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from boneage.clinical.errors import InputError
 from boneage.models.choice import ModelChoice
 from boneage.worker import leases
+from boneage.worker.formats import Formats
 from boneage.worker.leases import Claim
 from boneage.worker.logs import Logging, whereabouts
 from boneage.worker.store import StoreAddress, open_store
@@ -18,7 +19,7 @@ class Work:
 
     store: StoreAddress
     model: ModelChoice
-    three_d_sr: bool
+    formats: Formats
     job_seconds: float
     at_once: int
     logging: Logging
@@ -41,7 +42,7 @@ class Work:
         from boneage.worker.processing import process
 
         try:
-            process(claim, self.store, self.model, three_d=self.three_d_sr)
+            process(claim, self.store, self.model, self.formats)
         except Exception as error:  # noqa: BLE001 (the boundary of a job)
             cause = str(error) if isinstance(error, InputError) else whereabouts(error)
             leases.release(open_store(self.store), claim, cause)

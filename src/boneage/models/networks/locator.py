@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from boneage.clinical.anatomy import REGIONS
 from boneage.models.locator import SIZE
-from boneage.models.networks.trunk import CHANNELS, resnet_trunk
+from boneage.models.networks.trunk import CHANNELS, Trunk
 
 STRIDE = 4
 _PEAK_RADIUS = 2.5 * STRIDE
@@ -33,7 +33,7 @@ class LocatorNetwork(nn.Module):
     def __init__(self, *, pretrained: bool = False) -> None:
         super().__init__()
         fine, middle, coarse = CHANNELS
-        self.trunk = resnet_trunk("resnet18", pretrained=pretrained)
+        self.trunk = Trunk("resnet18", pretrained=pretrained)
         self.context = nn.Sequential(_convolution(coarse, 192, stride=2), _convolution(192, 192))
         self.narrow = nn.ModuleList(
             _convolution(*pair, kernel=1) for pair in ((192, 128), (128, 96), (96, 48))

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 
 import onnx
@@ -9,35 +10,43 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from boneage.models.bundle import StoredNetwork, network_files
+from boneage.models.bundle import network_files
+from boneage.models.geometry import Array
 
 
-def store_network(network: nn.Module, example: dict[str, Tensor], folder: Path, name: str) -> None:
+def store_weights(network: nn.Module, folder: Path, name: str) -> str:
+    file = network_files(name)[1]
+    folder.mkdir(parents=True, exist_ok=True)
+    halves = {key: each.half().contiguous().cpu() for key, each in _weights(network).items()}
+    (folder / file).write_bytes(save(halves))
+    return file
+
+
+def store_graph(network: nn.Module, example: Mapping[str, Array], folder: Path, name: str) -> str:
     """The graph takes inputs of the example's shapes, and names its outputs as the network does."""
-    network = network.eval()
+    network, inputs = network.cpu().eval(), {key: torch.tensor(v) for key, v in example.items()}
     with torch.no_grad():
-        outputs = list(network(**example)._fields)
+        outputs = list(network(**inputs)._fields)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         # Unoptimised, each weight keeps its torch name and value.
         program = torch.onnx.export(
-            network, (), kwargs=example, output_names=outputs, optimize=False, verbose=False
+            network, (), kwargs=inputs, output_names=outputs, optimize=False, verbose=False
         )
     assert program is not None
-    model = program.model_proto
-    state = {key: each for key, each in network.state_dict().items() if each.is_floating_point()}
-    _strip(model.graph, set(state))
-    graph_file, weights_file = network_files(name)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / graph_file).write_bytes(model.SerializeToString())
-    halves = {key: each.half().contiguous() for key, each in state.items()}
-    (folder / weights_file).write_bytes(save(halves))
+    model, file = program.model_proto, network_files(name)[0]
+    _strip(model.graph, set(_weights(network)))
+    (folder / file).write_bytes(model.SerializeToString())
+    return file
 
 
-def restore_network(network: nn.Module, stored: StoredNetwork) -> nn.Module:
-    weights = {name: torch.tensor(array) for name, array in stored.weights.items()}
-    network.load_state_dict(weights)
+def restore_network(network: nn.Module, weights: Mapping[str, Array]) -> nn.Module:
+    network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return network
+
+
+def _weights(network: nn.Module) -> dict[str, Tensor]:
+    return {key: each for key, each in network.state_dict().items() if each.is_floating_point()}
 
 
 def _strip(graph: onnx.GraphProto, weights: set[str]) -> None:

@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import torch
 from monai.networks.blocks.mlp import MLPBlock
-from monai.networks.blocks.selfattention import SABlock
 from torch import Tensor, nn
 
-from boneage.models.alignment import TILE_REGIONS
-from boneage.models.methods import BINS
-from boneage.models.networks.trunk import CHANNELS, resnet_trunk
+from boneage.models.methods.default import BINS
+from boneage.models.networks.mixer import Mixer
+from boneage.models.networks.trunk import Trunk
 
 _WIDTH = 192
 
@@ -21,30 +20,18 @@ class Ages(NamedTuple):
     each_tile: Tensor  # From that tile's pixels and the sex alone.
 
 
-class _Mixer(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        self.attend = nn.Sequential(nn.LayerNorm(_WIDTH), SABlock(_WIDTH, 6))
-        self.digest = nn.Sequential(nn.LayerNorm(_WIDTH), MLPBlock(_WIDTH, 2 * _WIDTH))
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        tokens = tokens + self.attend(tokens)
-        mixed: Tensor = tokens + self.digest(tokens)
-        return mixed
-
-
 class RegionalNetwork(nn.Module):
-    def __init__(self, backbone: str, *, pretrained: bool = False) -> None:
+    def __init__(self, backbone: str, tiles: int, *, pretrained: bool) -> None:
         super().__init__()
-        self.trunk = resnet_trunk(backbone, pretrained=pretrained)
-        self.project = nn.Sequential(nn.Linear(CHANNELS[-1], _WIDTH), nn.LayerNorm(_WIDTH))
-        self.identity = nn.Embedding(2 * len(TILE_REGIONS), _WIDTH)
+        self.trunk = Trunk(backbone, pretrained=pretrained)
+        self.project = nn.Sequential(nn.Linear(self.trunk.channels, _WIDTH), nn.LayerNorm(_WIDTH))
+        self.identity = nn.Embedding(2 * tiles, _WIDTH)
         self.sex = nn.Embedding(2, _WIDTH)
         nn.init.normal_(self.identity.weight, std=0.3)
         nn.init.normal_(self.sex.weight, std=0.5)
         self.read = nn.Sequential(nn.LayerNorm(_WIDTH), MLPBlock(_WIDTH, 2 * _WIDTH))
         self.tile_head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, BINS))
-        self.fuse = nn.Sequential(_Mixer(), _Mixer())
+        self.fuse = nn.Sequential(Mixer(_WIDTH), Mixer(_WIDTH))
         self.hand_head = nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, BINS))
 
     def forward(self, tiles: Tensor, places: Tensor, male: Tensor) -> Ages:

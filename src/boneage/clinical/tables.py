@@ -1,0 +1,13 @@
+"""Read between the rows of a published table."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+
+def interpolate(rows: Iterable[Sequence[float]], at: float) -> list[float] | None:
+    """The other columns where the first is `at`. None outside the table."""
+    for (start, *first), (end, *last) in pairwise(rows):
+        if start <= at <= end:
+            share = (at - start) / (end - start)
+            return [one + (other - one) * share for one, other in zip(first, last, strict=True)]
+    return None

@@ -1,0 +1,151 @@
+"""Accounts, their passwords, and the passes by which a browser or a program is known."""
+
+import hashlib
+import re
+import secrets
+import threading
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session
+
+from boneage.clinical.errors import InputError
+from boneage.console.roles import Role
+from boneage.worker.store import Store
+from boneage.worker.tables import Access, Account, Pass, now
+
+LOGIN = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
+_LEAST_PASSWORD, _MOST_PASSWORD = 12, 1024
+_IDLE, _LONGEST_SESSION = timedelta(minutes=30), timedelta(hours=12)
+_TOUCH = timedelta(minutes=1)
+_COMMAND_LINE = "(command line)"
+# A hash takes 16 MiB, in the process that also receives images.
+_HASHING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class User:
+    login: str
+    name: str
+    role: Role
+
+    @classmethod
+    def of(cls, account: Account) -> "User":
+        return cls(account.login, account.name, Role(account.role))
+
+
+@dataclass(frozen=True)
+class Accounts:
+    store: Store
+
+    def add(self, login: str, role: Role, name: str, password: Callable[[], str] | None) -> None:
+        if not LOGIN.fullmatch(login := login.lower()):
+            raise InputError("a login has up to 64 ASCII letters, digits and the marks . _ @ -")
+        account = Account(login=login, role=role, name=_person_name(name))
+        account.password = _stored(password()) if password else None
+        with self.store.writing(lock="accounts") as session:
+            if session.get(Account, login):
+                raise InputError(f"the account {login} exists already")
+            session.add(account)
+            session.add(Access(login=_COMMAND_LINE, action=f"added {login} as {role}"))
+
+    def set_password(self, login: str, password: Callable[[], str]) -> None:
+        with self.store.reading() as session:
+            if _account(session, login).role == Role.PROGRAM:
+                raise InputError(f"{login} is a program, which has a token and no password")
+        stored = _stored(password())
+        with self.store.writing() as session:
+            (account := _account(session, login)).password = stored
+            session.execute(
+                delete(Pass).where(Pass.login == account.login, Pass.used_at.is_not(None))
+            )
+            session.add(Access(login=_COMMAND_LINE, action=f"set {account.login}'s password"))
+
+    def new_token(self, login: str) -> str:
+        with self.store.writing() as session:
+            login = _account(session, login).login
+            session.execute(delete(Pass).where(Pass.login == login, Pass.used_at.is_(None)))
+            session.add(Pass(digest=_digest(token := secrets.token_hex(32)), login=login))
+            session.add(Access(login=_COMMAND_LINE, action=f"gave {login} a token"))
+        return token
+
+    def remove(self, login: str) -> None:
+        with self.store.writing() as session:
+            account = _account(session, login)
+            session.execute(delete(Pass).where(Pass.login == account.login))
+            session.delete(account)
+            session.add(Access(login=_COMMAND_LINE, action=f"removed {account.login}"))
+
+    def users(self) -> list[User]:
+        with self.store.reading() as session:
+            return [*map(User.of, session.scalars(select(Account).order_by(Account.login)))]
+
+    def log_in(self, login: str, password: str) -> str | None:
+        """A session's secret. It takes as long for a login that does not exist."""
+        with self.store.reading() as session:
+            account = session.get(Account, login) if LOGIN.fullmatch(login) else None
+        stored = (account and account.password) or "00$"
+        right = secrets.compare_digest(_hashed(password, stored.partition("$")[0]), stored)
+        # What was typed as an unknown login may be a password.
+        if account is None:
+            return None
+        secret = secrets.token_hex(32)
+        with self.store.writing() as session:
+            session.add(
+                Access(login=login, action="logged in" if right else "gave a wrong password")
+            )
+            if right:
+                session.execute(delete(Pass).where(Pass.used_at < now() - _IDLE))
+                session.add(Pass(digest=_digest(secret), login=login, used_at=now()))
+        return secret if right else None
+
+    def log_out(self, secret: str) -> None:
+        with self.store.writing() as session:
+            session.execute(delete(Pass).where(Pass.digest == _digest(secret)))
+
+    def holder(self, secret: str, *, token: bool) -> User | None:
+        """A token opens no page, and a session no API."""
+        mine = Pass.digest == _digest(secret)
+        alive = (Pass.used_at > now() - _IDLE) & (Pass.issued_at > now() - _LONGEST_SESSION)
+        query = select(Account, Pass.used_at).join(Pass)
+        with self.store.reading() as session:
+            found = session.execute(query.where(mine, Pass.used_at.is_(None) if token else alive))
+            account, used_at = found.first() or (None, None)
+        if used_at and now() - used_at > _TOUCH:
+            with self.store.writing() as session:
+                session.execute(update(Pass).where(mine).values(used_at=now()))
+        return User.of(account) if account else None
+
+
+def _account(session: Session, login: str) -> Account:
+    if account := session.get(Account, login.lower()):
+        return account
+    raise InputError(f"there is no account {login}")
+
+
+def _person_name(typed: str) -> str:
+    name = "^".join(part.strip() for part in typed.split(",", 1))
+    if not (0 < len(name.encode()) <= 64 and name.isprintable()) or re.search(
+        r"[\\=]|(\^.*){5}", name
+    ):
+        raise InputError("a name has 1 to 64 bytes, and no \\ or =")
+    return name
+
+
+def _stored(password: str) -> str:
+    if not _LEAST_PASSWORD <= len(password) <= _MOST_PASSWORD:
+        raise InputError(f"a password has {_LEAST_PASSWORD} to {_MOST_PASSWORD} characters")
+    return _hashed(password, secrets.token_hex(16))
+
+
+def _hashed(password: str, salt: str) -> str:
+    typed = unicodedata.normalize("NFKC", password).encode()
+    with _HASHING:
+        return f"{salt}${hashlib.scrypt(typed, salt=bytes.fromhex(salt), n=2**14, r=8, p=5).hex()}"
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,0 +1,54 @@
+"""Put the pages and the API together."""
+
+from importlib.metadata import version
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy.exc import SQLAlchemyError
+from starlette.exceptions import HTTPException
+
+from boneage.clinical.errors import InputError
+from boneage.console import login, oversight, study, uploads, worklist
+from boneage.console.guard import guard
+from boneage.console.rendering import failure
+from boneage.console.site import Site
+from boneage.worker.child import CrashError
+
+
+def console_app(site: Site, monitoring: APIRouter) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from another site.
+    app = FastAPI(title="boneage", version=version("boneage"), docs_url=None, redoc_url=None)
+    app.state.site, app.state.attempts = site, login.Attempts()
+    app.middleware("http")(guard)
+    app.mount("/static", StaticFiles(packages=[("boneage.console", "static")]))
+    app.include_router(uploads.api)
+    for router in (
+        monitoring,
+        *(each.pages for each in (login, worklist, study, oversight, uploads)),
+    ):
+        app.include_router(router, include_in_schema=False)
+
+    @app.exception_handler(HTTPException)
+    def refused(request: Request, error: HTTPException) -> Response:
+        return failure(request, error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(InputError)
+    @app.exception_handler(CrashError)
+    def bad_input(request: Request, error: Exception) -> Response:
+        return failure(request, 422, str(error))
+
+    @app.exception_handler(RequestValidationError)
+    def bad_field(request: Request, error: RequestValidationError) -> Response:
+        faults = (f"{each['loc'][-1]}: {each['msg']}" for each in error.errors())
+        return failure(request, 422, "; ".join(faults))
+
+    @app.exception_handler(SQLAlchemyError)
+    def no_database(request: Request, _error: Exception) -> Response:
+        cause = "the database cannot be reached"
+        if request.url.path == "/health":
+            return JSONResponse({"status": cause}, 503)
+        return failure(request, 503, cause)
+
+    return app

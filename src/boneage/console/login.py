@@ -1,0 +1,77 @@
+"""Logging in and out."""
+
+import re
+import threading
+import time
+from collections import deque
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from fastapi.responses import RedirectResponse
+
+from boneage.console import audit
+from boneage.console.guard import COOKIE, Sender
+from boneage.console.rendering import page
+from boneage.console.site import TheSite
+
+pages = APIRouter()
+
+_WINDOW_SECONDS = 60
+_MOST_FOR_A_LOGIN, _MOST_FOR_ALL = 5, 120
+
+
+class Attempts:
+    """Those of the last minute that have not succeeded. One counts from before it is checked."""
+
+    def __init__(self) -> None:
+        self._recent: deque[tuple[float, str]] = deque()
+        self._lock = threading.Lock()
+
+    def admit(self, login: str) -> bool:
+        with self._lock:
+            while self._recent and self._recent[0][0] < time.monotonic() - _WINDOW_SECONDS:
+                self._recent.popleft()
+            own = sum(name == login for _, name in self._recent)
+            if room := own < _MOST_FOR_A_LOGIN and len(self._recent) < _MOST_FOR_ALL:
+                self._recent.append((time.monotonic(), login))
+            return room
+
+    def forgive(self, login: str) -> None:
+        with self._lock:
+            self._recent = deque(each for each in self._recent if each[1] != login)
+
+
+@pages.get("/login")
+def form(request: Request, site: TheSite, next: str = "/") -> Response:
+    return page(request, "login", next=next, fault=None, nobody=not site.accounts.users())
+
+
+@pages.post("/login")
+def log_in(
+    request: Request,
+    site: TheSite,
+    login: Annotated[str, Form()] = "",
+    password: Annotated[str, Form()] = "",
+    next: Annotated[str, Form()] = "/",
+) -> Response:
+    login, attempts = login.strip().lower(), request.app.state.attempts
+    if not attempts.admit(login):
+        fault = "Too many attempts. Wait a minute."
+        return page(request, "login", 429, next=next, fault=fault, nobody=False)
+    if (secret := site.accounts.log_in(login, password)) is None:
+        fault = "The login or the password is wrong."
+        return page(request, "login", 401, next=next, fault=fault, nobody=False)
+    attempts.forgive(login)
+    response = RedirectResponse(next if re.fullmatch(r"(/\w+)+", next) else "/", 303)
+    secure = site.settings.http_tls or request.headers.get("Origin", "").startswith("https:")
+    response.set_cookie(COOKIE, secret, secure=secure, httponly=True, samesite="lax")
+    return response
+
+
+@pages.post("/logout")
+def log_out(request: Request, site: TheSite, user: Sender) -> Response:
+    site.accounts.log_out(request.cookies[COOKIE])
+    audit.record(site.store, user.login, "logged out")
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(COOKIE)
+    return response

@@ -1,0 +1,190 @@
+"""One study's page, its image and files, and the radiologist's review."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Form, HTTPException, Request, Response
+from fastapi.responses import FileResponse
+from pydantic import TypeAdapter
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from boneage.clinical.assessment import Assessment, Review
+from boneage.clinical.errors import InputError
+from boneage.clinical.follow_up import change_since, growth_chart
+from boneage.clinical.standards import STANDARD_MONTHS
+from boneage.clinical.subject import Sex, parse_height, parse_number, parse_sex
+from boneage.console import audit, decoding
+from boneage.console.guard import Sender, Viewer, allow
+from boneage.console.rendering import page
+from boneage.console.site import TheSite
+from boneage.console.worklist import JobNumber, delivery_states, done
+from boneage.dicom_node.reading import read_bytes, read_dicom
+from boneage.worker import ledger, reviews
+from boneage.worker.results import other_visits, result_of
+from boneage.worker.sameness import same_image
+from boneage.worker.scene import Line, Scene
+from boneage.worker.states import UNFINISHED, Standing
+from boneage.worker.tables import Job
+
+pages = APIRouter(prefix="/studies/{number}")
+
+_SCENE = TypeAdapter(Scene)
+_ATLAS = Path(__file__).with_name("static") / "atlas"
+_OLDEST_MONTHS = 240
+Typed = Annotated[str, Form()]
+
+
+@pages.get("")
+def study(request: Request, site: TheSite, user: Viewer, number: JobNumber) -> Response:
+    with site.store.reading() as session:
+        job = _job(session, number)
+        result, scene, versions = result_of(job), _scene(job), _versions(session, job)
+        later = [each for each in versions if each.review and each.status in UNFINISHED]
+        response = page(
+            request,
+            "study",
+            job=job,
+            result=result,
+            scene=scene,
+            outlines=scene.outlines or _boxes(result),
+            versions=versions,
+            states=delivery_states(job),
+            destinations=ledger.served_destinations(session),
+            unreviewable="a review is being issued" if later else reviews.why_unreviewable(job),
+            by_sex=_months_by_sex(versions),
+            **_follow_up(session, job, result),
+            atlas=_neighbours(result),
+        )
+    audit.record(site.store, user.login, "viewed", number)
+    return response
+
+
+@pages.get("/progress")
+def progress(site: TheSite, number: JobNumber) -> dict[str, bool]:
+    """For a page that waits. It shows no patient, and so is not recorded."""
+    with site.store.reading() as session:
+        job = _job(session, number)
+        return {"busy": job.status in UNFINISHED or "pending" in delivery_states(job)}
+
+
+@pages.get("/image")
+def image(site: TheSite, user: Viewer, number: JobNumber) -> Response:
+    with site.store.reading() as session:
+        file, scene = (job := _job(session, number)).image_file, _scene(job)
+    if file is None:
+        raise HTTPException(404, "the image is not kept")
+    audit.record(site.store, user.login, "viewed the image", number)
+    jpeg = site.in_child(partial(decoding.radiograph, site.store.path(file), scene))
+    return Response(jpeg, media_type="image/jpeg")
+
+
+@pages.get("/files/{kind}")
+def download(site: TheSite, user: Viewer, number: JobNumber, kind: str) -> Response:
+    with site.store.reading() as session:
+        files = {each.kind: each.file for each in _job(session, number).outputs}
+    if not (file := files.get(kind)):
+        raise HTTPException(404, "there is no such file")
+    audit.record(site.store, user.login, f"downloaded the {kind}", number)
+    path = site.store.path(file)
+    if kind == "pdf":
+        document = read_dicom(read_bytes(path))
+        content = document.EncapsulatedDocument[: document.EncapsulatedDocumentLength]
+        return Response(content, media_type="application/pdf")
+    return FileResponse(path, filename=f"job-{number}-{kind}{path.suffix}")
+
+
+@pages.post("/review")
+def review(
+    site: TheSite,
+    user: Sender,
+    number: JobNumber,
+    sex: Typed = "",
+    years: Typed = "",
+    months: Typed = "",
+    height_cm: Typed = "",
+) -> Response:
+    """Without an age, the one that the page showed for that sex is accepted."""
+    allow(user.role.verifies)
+    with site.store.reading() as session:
+        result = result_of(job := _job(session, number))
+        shown = _months_by_sex(_versions(session, job))
+    if result and result.sex and result.bone_age_months is not None:
+        shown[result.sex] = result.bone_age_months
+    if not (sex or job.sex):
+        raise InputError("the header has no sex, so one must be chosen")
+    chosen = parse_sex(sex or str(job.sex))
+    age = _typed_age(years, months) if years.strip() or months.strip() else shown.get(chosen)
+    if age is None:
+        raise InputError("the model gave no age to accept, so one must be entered")
+    # Typing the months that the page showed is accepting them.
+    age = shown[chosen] if chosen in shown and age == round(shown[chosen]) else age
+    at = f"{datetime.now().astimezone():%Y%m%d%H%M%S%z}"
+    given = Review(user.name, at, age, chosen, parse_height(height_cm.strip() or None))
+    issued = reviews.add_review(site.store, number, given, user.login)
+    how = "accepted" if age == shown.get(chosen) else "corrected"
+    audit.record(site.store, user.login, f"{how} the age, as job {issued}", number)
+    return done(site, user.login, f"verified, from job {number}", issued)
+
+
+def _typed_age(years: str, months: str) -> float:
+    whole = 12 * parse_number(years.strip() or 0, "the years", _OLDEST_MONTHS / 12)
+    # Months alone may be the whole age.
+    age = whole + parse_number(months.strip() or 0, "the months", 11.9 if whole else _OLDEST_MONTHS)
+    if age > _OLDEST_MONTHS:
+        raise InputError(f"a bone age is at most {_OLDEST_MONTHS // 12} years")
+    return round(age, 1)
+
+
+def _job(session: Session, number: int) -> Job:
+    if job := session.get(Job, number):
+        return job
+    raise HTTPException(404, f"there is no job {number}")
+
+
+def _scene(job: Job) -> Scene:
+    return _SCENE.validate_python(job.scene or {})
+
+
+def _versions(session: Session, job: Job) -> list[Job]:
+    """The image's jobs. One that was filed under another patient stays apart."""
+    if job.standing == Standing.MISFILED or not job.sop_instance_uid:
+        return [job]
+    same_uid = select(Job).where(Job.sop_instance_uid == job.sop_instance_uid).order_by(Job.id)
+    found = session.scalars(same_uid.where(Job.standing != Standing.MISFILED))
+    return [each for each in found if same_image(each, job)]
+
+
+def _months_by_sex(versions: Sequence[Job]) -> dict[Sex, float]:
+    standing = (each for each in versions if each.standing == Standing.CURRENT and not each.sex)
+    return next(filter(None, (_scene(each).months_by_sex for each in standing)), {})
+
+
+def _boxes(result: Assessment | None) -> dict[str, Line]:
+    """For a job from before there were scenes."""
+    boxes = {region.name: region.box for region in result.regions} if result else {}
+    return {name: [(a, b), (c, b), (c, d), (a, d)] for name, (a, b, c, d) in boxes.items()}
+
+
+def _follow_up(session: Session, job: Job, result: Assessment | None) -> dict[str, Any]:
+    """As things stand now, with the studies that came after the report was issued."""
+    if not (result and result.sex and result.visit) or job.standing != Standing.CURRENT:
+        return {"visits": [], "chart": None}
+    others = other_visits(session, job, result.sex)
+    visits = sorted({**others, job.id: result.visit}.items(), key=lambda each: each[1].study_date)
+    changes = [None, *(change_since(before[1], after[1]) for before, after in pairwise(visits))]
+    rows = [(*visit, change) for visit, change in zip(visits, changes, strict=True)]
+    return {"visits": rows, "chart": growth_chart(result.sex, result.visit, [*others.values()])}
+
+
+def _neighbours(result: Assessment | None) -> list[int]:
+    """The ages of the three synthetic hands that are nearest."""
+    if not (result and result.sex) or (months := result.bone_age_months) is None:
+        return []
+    ages = [m for m in STANDARD_MONTHS[result.sex] if (_ATLAS / f"{result.sex}-{m}.webp").exists()]
+    nearest = min(range(len(ages)), key=lambda at: abs(ages[at] - months))
+    return ages[max(0, min(nearest - 1, len(ages) - 3)) :][:3]

@@ -1,0 +1,120 @@
+"""The worklist, and the retrying and resending that it offers."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import date
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Path, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from pydantic import BaseModel, BeforeValidator, Field
+from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy.orm import selectinload
+
+from boneage.console import audit
+from boneage.console.guard import Sender, Viewer, allow
+from boneage.console.rendering import page
+from boneage.console.site import Site, TheSite
+from boneage.worker import ledger
+from boneage.worker.results import result_of
+from boneage.worker.states import DeliveryState, JobStatus, Standing
+from boneage.worker.tables import Delivery, Job, Output
+
+pages = APIRouter()
+
+PAGE_SIZE = 50
+_MOST_WORDS = 8
+# A form sends a field that was left alone as empty text.
+Blank = BeforeValidator(lambda typed: typed or None)
+Serial = Annotated[int, Field(gt=0, lt=2**31)]
+JobNumber = Annotated[int, Path(gt=0, lt=2**31)]
+
+
+class Wanted(BaseModel):
+    q: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
+    status: Annotated[JobStatus | None, Blank] = None
+    conclusion: Literal["", "normal", "delayed", "advanced", "indeterminate"] = ""
+    review: Literal["", "verified", "unverified"] = ""
+    delivery: Annotated[DeliveryState | None, Blank] = None
+    since: Annotated[date | None, Blank] = None
+    until: Annotated[date | None, Blank] = None
+    replaced: bool = False
+    before: Serial | None = None
+
+    def conditions(self, *, sqlite: bool) -> Iterator[ColumnElement[bool]]:
+        for word in self.q.replace("^", " ").replace(",", " ").lower().split()[:_MOST_WORDS]:
+            columns = (Job.patient_name, Job.patient_id, Job.accession)
+            if sqlite and not word.isascii():
+                yield or_(*(func.fold(each).contains(word, autoescape=True) for each in columns))
+            else:
+                yield or_(*(each.icontains(word, autoescape=True) for each in columns))
+        yield Job.status == self.status if self.status else Job.status != JobStatus.IGNORED
+        if self.conclusion:
+            yield Job.result["conclusion"].as_string() == self.conclusion
+        if self.review:
+            yield Job.review.is_not(None) if self.review == "verified" else Job.review.is_(None)
+        if self.delivery in (DeliveryState.SENT, DeliveryState.COMMITTED):
+            yield Job.outputs.any(Output.deliveries.any(Delivery.state == self.delivery))
+        elif self.delivery:
+            # These are few, so it is quicker to start from them.
+            few = select(Output.job_id).join(Delivery).where(Delivery.state == self.delivery)
+            yield Job.id.in_(few)
+        if self.since:
+            yield Job.study_date >= self.since
+        if self.until:
+            yield Job.study_date <= self.until
+        if self.before:
+            yield Job.id < self.before
+        # Whatever is still owed to a destination is shown, since someone may have to act on it.
+        if not (self.replaced or self.delivery or self.status == JobStatus.CANCELLED):
+            # As a function, the standing does not draw the planner to an index that barely narrows.
+            current = func.lower(Job.standing) == Standing.CURRENT
+            yield ~Job.superseded & current & (Job.status != JobStatus.CANCELLED)
+
+
+@pages.get("/")
+def worklist(
+    request: Request, site: TheSite, user: Viewer, wanted: Annotated[Wanted, Query()]
+) -> Response:
+    query = select(Job).where(*wanted.conditions(sqlite=site.store.engine.name == "sqlite"))
+    query = query.options(selectinload(Job.outputs).selectinload(Output.deliveries))
+    with site.store.reading() as session:
+        found = session.scalars(query.order_by(Job.id.desc()).limit(PAGE_SIZE + 1)).all()
+    jobs = found[:PAGE_SIZE]
+    listed = ", ".join(str(job.id) for job in jobs) or "none"
+    audit.record(site.store, user.login, f"{'searched' if wanted.q else 'listed'} jobs: {listed}")
+    return page(
+        request,
+        "worklist",
+        wanted=wanted,
+        rows=[(job, result_of(job), delivery_states(job)) for job in jobs],
+        older=jobs[-1].id if len(found) > PAGE_SIZE else None,
+        statuses=list(JobStatus),
+        states=list(DeliveryState),
+    )
+
+
+def delivery_states(job: Job) -> Counter[str]:
+    return Counter(each.state for output in job.outputs for each in output.deliveries)
+
+
+@pages.post("/studies/{number}/retry")
+def retry(site: TheSite, user: Sender, number: JobNumber) -> Response:
+    allow(user.role.operates)
+    ledger.retry(site.store, [number])
+    return done(site, user.login, "retried", number)
+
+
+@pages.post("/studies/{number}/resend")
+def resend(
+    site: TheSite, user: Sender, number: JobNumber, to: Annotated[str, Form()] = ""
+) -> Response:
+    allow(user.role.operates)
+    ledger.resend(site.store, [number], [to] if to else [])
+    return done(site, user.login, f"resent to {to or 'its destinations'}", number)
+
+
+def done(site: Site, login: str, action: str, number: int) -> Response:
+    audit.record(site.store, login, action, number)
+    site.announce()
+    return RedirectResponse(f"/studies/{number}", 303)

@@ -1,0 +1,80 @@
+"""MAAL-Net: multi-branch attention learning with ambiguous labels."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+from pydantic import Field
+
+from boneage.clinical.subject import Sex
+from boneage.models.alignment import AlignedHand
+from boneage.models.geometry import Array, View, upright_view
+from boneage.models.method import (
+    Aim,
+    Area,
+    Heat,
+    Learnt,
+    Method,
+    Pixels,
+    Reading,
+    is_male,
+    pictures,
+    softmax,
+    steady,
+)
+
+if TYPE_CHECKING:
+    from torch import nn
+
+CLASSES = 241
+
+
+class Maal(Method):
+    """All three branches are cut from one picture, which is `raw_shrink` times the raw one."""
+
+    PAPER: ClassVar[Mapping[str, object]] = {
+        "backbone": "resnet50",
+        "stride": 32,
+        "hand_pixels": 720,
+        "raw_pixels": 576,
+        "raw_shrink": 2,
+        "crop_pixels": 576,
+        "part_pixels": 288,
+        "parts": 4,
+        "least_crop": 0.25,
+        "smooth_classes": False,
+    }
+
+    stride: int = Field(16, ge=16, le=32, multiple_of=16)
+    raw_pixels: Pixels = 112
+    raw_shrink: int = Field(3, ge=1, le=8)
+    crop_pixels: Pixels = 224
+    part_pixels: Pixels = 64
+    parts: int = Field(2, ge=1, le=16)
+    # The hand's box is grown to this share of the raw picture's width and height.
+    least_crop: float = Field(0.75, gt=0, le=1)
+    # Tie the weights of neighbouring months, which a short schedule cannot learn one by one.
+    smooth_classes: bool = True
+
+    def build(self, name: str, *, pretrained: bool) -> "nn.Module":
+        from boneage.models.networks.maal import MaalNetwork
+
+        return MaalNetwork(self, pretrained=pretrained)
+
+    def inputs(self, hand: AlignedHand, sex: Sex, aim: Aim) -> dict[str, Array]:
+        size = self.raw_pixels * self.raw_shrink
+        return {"picture": pictures(hand, [_raw_view(hand)], size, aim), "male": is_male(sex)}
+
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
+        seen, raw = learnt.run("age", self.inputs(hand, sex, steady)), _raw_view(hand)
+        crop = raw.part(seen["crop"])
+        parts = [Area(f"part_{n}", raw.part(box)) for n, box in enumerate(seen["parts"], 1)]
+        areas = [Area("attended_hand", crop), *parts]
+        return Reading.of(softmax(seen["hand"]), 1, areas=areas, heat=Heat(seen["heat"], crop))
+
+
+def _raw_view(hand: AlignedHand) -> View:
+    return replace(upright_view(hand.points), aspect=0.85)
+
+
+METHOD = Maal

@@ -1,0 +1,79 @@
+"""How fast, for how long and by which rule a network's weights move."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+_WARM_UP_STEPS = 150
+_DECAY_SHARE = 0.5
+# Muon's work grows with the square of a matrix's shorter side.
+_MATRIX_SIDES = range(32, 513)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """`drop` is a factor for the rate, and the epochs between its uses, as the papers have it.
+
+    Without one the rate rises, holds, and falls to zero. Until the fall, a run can resume as a
+    longer one.
+    """
+
+    epochs: float
+    batch: int = 24
+    rate: float = 1e-3
+    optimiser: Literal["muon", "adamw", "sgd"] = "muon"
+    weight_decay: float = 0.1
+    drop: tuple[float, int] | None = None
+    most_steps: int | None = None
+
+    def rate_at(self, step: int, steps: int) -> float:
+        if self.drop:
+            factor, every = self.drop
+            return float(self.rate * factor ** (step * self.epochs // steps // every))
+        rising = (step + 1) / min(_WARM_UP_STEPS, 0.2 * steps)
+        return self.rate * min(1.0, rising, (steps - step) / (_DECAY_SHARE * steps))
+
+
+class Optimiser:
+    """One of torch's. Muon takes only large matrices, so beside it AdamW moves the rest."""
+
+    def __init__(self, network: nn.Module, schedule: Schedule) -> None:
+        free = {name: each for name, each in network.named_parameters() if each.requires_grad}
+        self._matrices = [
+            (free.pop(name), _matrix(each.detach()))
+            for name, each in list(free.items())
+            if schedule.optimiser == "muon" and _is_hidden_matrix(name, each)
+        ]
+        groups: list[dict[str, Any]] = [
+            {"params": [each for each in free.values() if each.ndim > 1]},
+            {"params": [each for each in free.values() if each.ndim <= 1], "weight_decay": 0.0},
+        ]
+        decay = schedule.weight_decay
+        self.parts: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(groups, momentum=0.9, weight_decay=decay)
+            if schedule.optimiser == "sgd"
+            else torch.optim.AdamW(groups, weight_decay=decay, fused=True)
+        ]
+        if views := [view for _, view in self._matrices]:
+            self.parts.append(
+                torch.optim.Muon(views, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
+            )
+
+    def step(self, rate: float) -> None:
+        for weight, view in self._matrices:
+            view.grad = None if weight.grad is None else _matrix(weight.grad)
+        for part in self.parts:
+            for group in part.param_groups:
+                group["lr"] = rate
+            part.step()
+
+
+def _is_hidden_matrix(name: str, weight: Tensor) -> bool:
+    return weight.ndim > 1 and min(weight.shape[:2]) in _MATRIX_SIDES and "head" not in name
+
+
+def _matrix(weight: Tensor) -> Tensor:
+    """A view, so that moving it moves the weight. Kernels lie with their channels last."""
+    return weight.movedim(1, -1).view(len(weight), -1)

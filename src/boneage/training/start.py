@@ -1,0 +1,63 @@
+"""The weights from which training starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from boneage.clinical.errors import InputError
+from boneage.models.bundle import Bundle
+from boneage.models.choice import DEFAULT_METHOD, ModelChoice
+from boneage.models.method import Method
+from boneage.models.networks.trunk import Trunk
+
+
+@dataclass(frozen=True)
+class Start:
+    """A bundle of the same method and preset is fine-tuned. Another lends its trunk alone."""
+
+    name: str
+    bundle: Bundle | None = None
+    fine_tunes: bool = False
+
+    @classmethod
+    def named(cls, name: str, method: str, preset: str) -> "Start":
+        """`imagenet`, `random`, `shipped`, `default` for that shipped model, or a folder."""
+        if name in ("imagenet", "random"):
+            return cls(name)
+        choices = {"shipped": ModelChoice(method), DEFAULT_METHOD: ModelChoice()}
+        bundle = Bundle.chosen(choices.get(name) or ModelChoice(folder=Path(name)))
+        card = bundle.card
+        same = (card.method, card.preset) == (method, preset)
+        if not same and (preset, card.preset) != ("compact", "compact"):
+            raise InputError(
+                f"the {preset} preset cannot start from {card.method}'s {card.preset} one; "
+                "use --start imagenet"
+            )
+        return cls(f"{card.method} {card.version}", bundle, same)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        if not (self.bundle and self.fine_tunes):
+            return {}
+        return {**self.bundle.card.preprocessing, "backbone": self.bundle.card.backbone}
+
+    def build(self, method: Method, name: str) -> nn.Module:
+        network = method.build(name, pretrained=self.name != "random" and not self.fine_tunes)
+        if self.bundle and self.fine_tunes:
+            _copy_weights(self.bundle, name, "", network)
+        elif self.bundle:
+            for trunk in network.modules():
+                if isinstance(trunk, Trunk) and trunk.backbone == self.bundle.card.backbone:
+                    _copy_weights(self.bundle, "age", "trunk.", trunk)
+        return network
+
+
+def _copy_weights(bundle: Bundle, name: str, prefix: str, module: nn.Module) -> None:
+    """A layer that new settings have added or enlarged keeps its fresh weights for the rest."""
+    stored = bundle.arrays(name)
+    for key, weight in module.state_dict().items():
+        if (old := stored.get(prefix + key)) is not None:
+            shared = tuple(slice(min(sides)) for sides in zip(old.shape, weight.shape, strict=True))
+            weight[shared] = torch.tensor(old[shared])

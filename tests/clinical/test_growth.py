@@ -1,0 +1,128 @@
+import csv
+from dataclasses import replace
+from datetime import date
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from boneage.clinical import wording
+from boneage.clinical.assessment import Estimate, Review, interpret, rejected, verify
+from boneage.clinical.errors import InputError
+from boneage.clinical.follow_up import Visit, growth_chart
+from boneage.clinical.standards import STANDARD_MONTHS, Standard, nearest_standard
+from boneage.clinical.stature import height_z_score, stature
+from boneage.clinical.subject import Subject, parse_height
+
+BOY = Subject("M", date(2013, 6, 1), date(2026, 6, 1), 152.4)
+
+
+def result(months=159, subject=BOY):
+    return interpret(subject, Estimate(months, (months - 10, months + 10), (), False))
+
+
+def reference(data, name):
+    with (data.parent / "reference" / f"{name}.csv").open() as file:
+        return [list(row.values()) for row in csv.DictReader(file)]
+
+
+@pytest.mark.parametrize(
+    ("sex", "age", "bone_age", "inches", "adult"),
+    [("M", 156, 159, 60, 67.4), ("F", 144, 123, 55, 62.2)],
+)
+def test_bayley_and_pinneaus_own_examples(sex, age, bone_age, inches, adult):
+    assert round(stature(2.54 * inches, sex, age, bone_age).adult_cm / 2.54, 1) == adult
+
+
+def test_our_tables_are_the_published_ones(data):
+    gaps = {"average": 0, "accelerated": 12, "retarded": -12}
+    for sex, group, months, percent in reference(data, "bayley_pinneau"):
+        height = 1.7 * float(percent)
+        assert stature(height, sex, int(months) - gaps[group], int(months)).adult_cm == 170
+    for sex, months, *lms in reference(data, "cdc2000_stature_lms"):
+        power, median, spread = map(float, lms)
+        assert (
+            height_z_score(median * (1 - 2 * power * spread) ** (1 / power), sex, float(months))
+            == -2
+        )
+    for sex, months, *_, sd_cm in reference(data, "bayley_pinneau_error"):
+        found = stature(150, sex, int(months), int(months))
+        assert found.adult_range_cm[1] - found.adult_cm == pytest.approx(2 * float(sd_cm), abs=0.11)
+    plates = reference(data, "greulich_pyle_plates")
+    assert len(plates) == sum(map(len, STANDARD_MONTHS.values()))
+    for sex, number, months, _ in plates:
+        assert nearest_standard(sex, int(months) + 1) == Standard(int(number), int(months))
+
+
+@pytest.mark.parametrize(
+    ("height", "age", "bone_age", "reason"),
+    [
+        (60, 156, 159, "60 cm is not plausible"),
+        (1.52, 156, 159, "not plausible"),
+        (15240, 156, 159, "not plausible"),
+        (150, 180, 157, "boys with delayed maturity covers bone ages of 6 to 13 years"),
+        (110, 60, 60, "7 to 18.5 years"),
+        (80, 12, 12, "7 to 18.5 years"),
+        (150, None, 150, "age is unknown"),
+    ],
+)
+def test_where_there_is_no_adult_height_there_is_a_reason(height, age, bone_age, reason):
+    found = stature(height, "M", age, bone_age)
+    assert (found.adult_cm, found.adult_range_cm) == (None, None)
+    assert reason in found.reason
+
+
+@given(st.floats(1, 300), st.sampled_from("MF"), st.floats(0, 260), st.floats(0, 240))
+def test_a_child_is_never_predicted_to_shrink(height, sex, age, bone_age):
+    found = stature(height := round(height, 1), sex, age, bone_age)
+    assert (found.adult_cm is None) != (found.reason is None)
+    if found.adult_cm:
+        assert height <= found.adult_range_cm[0] <= found.adult_cm < found.adult_range_cm[1]
+
+
+def test_a_typed_height_takes_a_comma_and_nothing_that_is_no_number():
+    assert parse_height("141,5") == parse_height(141.5) == 141.5
+    for typed in ("tall", "nan", "-3", "0", "inf", ""):
+        with pytest.raises(InputError, match="height"):
+            parse_height(typed)
+
+
+def test_the_impression_can_be_pasted_as_it_is():
+    prior = Visit("2025-06-01", 144, 141, "older", False)
+    assert wording.impression(replace(result(), priors=[prior], model_version="newer")) == (
+        "Single frontal view of the hand and wrist. Bone age is 13 years 3 months by the male "
+        "Greulich-Pyle standards (automated estimate; the model's 90% interval is 12 years 5 "
+        "months to 14 years 1 month). The nearest standard is 13 years (no. 23). Chronological "
+        "age is 13 years. The normal range is 11 years 3 months to 14 years 9 months, taken as "
+        "chronological age plus or minus 2 SD (Brush Foundation); SD 10.4 months, z-score +0.29. "
+        "Bone age is within the normal range. On 2025-06-01 bone age was 11 years 9 months; on "
+        "2026-06-01 it has increased by 1 year 6 months, or 1.5 years per year. The earlier study "
+        "was read with another model version, older. Height is 152.4 cm (CDC z-score -0.47). "
+        "Predicted adult height is 171 cm (Bayley-Pinneau; range 165 to 177 cm). Bone morphology "
+        "was not assessed by the software."
+    )
+
+
+def test_studies_a_few_weeks_apart_give_a_change_and_no_rate():
+    soon = replace(result(), priors=[Visit("2026-05-01", 155, 161, None, False)])
+    assert (soon.change.months, soon.change.per_year) == (-2, None)
+    assert "it reads 2 months younger." in wording.impression(soon)
+
+
+def test_the_chart_puts_each_study_in_order_over_the_band():
+    now, earlier, later = (Visit("", age, age - 12, None, False) for age in (120, 96, 144))
+    chart = growth_chart("M", now, [later, earlier])
+    assert (chart.ticks[0], chart.ticks[-1], chart.current) == ((0, 6), (1, 13), 1)
+    assert chart.visits[1] == pytest.approx((4 / 7, 3 / 7))
+    edges = [y for x, y in chart.band if x == pytest.approx(4 / 7)]
+    assert edges == pytest.approx([(48 - 19.58) / 84, (48 + 19.58) / 84])
+
+
+def test_a_correction_moves_all_that_follows_from_the_age():
+    accepted, corrected = (verify(BOY, result(), Review("A^B", "", m, "M")) for m in (159, 120))
+    assert accepted == replace(result(), verified_by="A^B", model_bone_age_months=159)
+    assert (corrected.conclusion, corrected.interval_months) == ("delayed", None)
+    assert corrected.predicted_adult_height_cm == result(120).predicted_adult_height_cm
+    assert "as read by the radiologist" in wording.impression(corrected)
+    by_eye = verify(BOY, rejected(BOY, "the wrist is cut off"), Review("A^B", "", 120, "M"))
+    assert by_eye == replace(corrected, model_bone_age_months=None)

@@ -1,0 +1,199 @@
+"""Who gets in, and the HTTP API."""
+
+import asyncio
+import json
+import subprocess
+from datetime import timedelta
+from io import BytesIO
+
+import pydicom
+import pytest
+import requests
+from fastapi import APIRouter
+from sqlalchemy import select, update
+from support import servers
+from support.console import PASSWORD
+from support.images import encoded, hand, no_hand
+from support.jobs import jobs, receive
+from support.needs import program
+
+import boneage
+from boneage.console import login, oversight, study, uploads, worklist
+from boneage.console.accounts import Accounts
+from boneage.console.app import console_app
+from boneage.console.roles import Role
+from boneage.console.site import Site
+from boneage.settings import Settings
+from boneage.worker.tables import Access, Account, Pass, now
+
+ROUTES = [
+    (method, route.path.format(number=1, kind="sr"))
+    for module in (login, worklist, study, oversight, uploads)
+    for route in module.pages.routes
+    for method in route.methods
+    if route.path not in ("/login", "/api/docs")
+]
+
+
+@pytest.fixture(autouse=True)
+def _no_proxy(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture(scope="module")
+def token(clinic):
+    return Accounts(clinic.store).new_token("program")
+
+
+def assess(clinic, token, content, **fields):
+    headers = {"Authorization": f"Bearer {token}"}
+    files = {"file": ("hand.dcm", content)}
+    return requests.post(f"{clinic.url}/api/v1/assess", fields, files=files, headers=headers)
+
+
+def test_every_page_needs_a_login_and_every_form_its_own_key(clinic, token):
+    session, other = clinic.session("radiologist"), clinic.session("radiologist")
+    for method, path in ROUTES:
+        url, as_token = clinic.url + path, {"Authorization": f"Bearer {token}"}
+        answer = requests.request(method, url, headers=as_token, cookies={"boneage-session": token})
+        assert answer.url.startswith(f"{clinic.url}/login"), path
+        if method == "POST":
+            assert session.post(url).status_code == session.post(url, other.key).status_code == 403
+    assert session.post(f"{clinic.url}/api/v1/assess").status_code == 401
+
+
+@pytest.mark.parametrize(
+    "header",
+    [{"Origin": "http://127.0.0.1:1"}, {"Origin": "null"}, {"Sec-Fetch-Site": "same-site"}],
+)
+def test_a_post_from_another_site_is_refused(clinic, header):
+    session, form = clinic.session("viewer"), {"login": "viewer", "password": PASSWORD}
+    for path in ("/logout", "/login"):
+        assert (
+            session.post(clinic.url + path, form | session.key, headers=header).status_code == 403
+        )
+
+
+def test_a_role_may_do_only_its_own_work(clinic):
+    job, _ = clinic.study()
+    viewer, administrator = clinic.session("viewer"), clinic.session("administrator")
+    page = viewer.get(url := f"{clinic.url}/studies/{job}")
+    assert (page.headers["Cache-Control"], "verify" in page.text) == ("no-store", False)
+    refused = [viewer.post(f"{url}/{act}", viewer.key) for act in ("review", "retry", "resend")]
+    refused += [viewer.get(clinic.url + path) for path in ("/audit", "/corrections.csv")]
+    refused.append(administrator.post(f"{url}/review", administrator.key))
+    assert {each.status_code for each in refused} == {403}
+    assert pydicom.dcmread(BytesIO(viewer.get(f"{url}/files/sr").content)).Modality == "SR"
+
+
+def test_guessing_is_cut_short_and_what_was_typed_is_not_kept(clinic):
+    form = {"login": "secret-typed-here", "password": PASSWORD, "next": "//elsewhere.example"}
+    statuses = [requests.post(f"{clinic.url}/login", form).status_code for _ in range(6)]
+    assert statuses == [401] * 5 + [429]
+    assert requests.post(f"{clinic.url}/login", form | {"login": "program"}).status_code == 401
+    right = requests.post(f"{clinic.url}/login", form | {"login": "viewer"}, allow_redirects=False)
+    assert right.headers["Location"] == "/"
+    assert "HttpOnly" in right.headers["Set-Cookie"]
+    clinic.session("viewer").get(f"{clinic.url}/?q=SECRET")
+    with clinic.store.reading() as session:
+        kept = [
+            *session.execute(select(Access.login, Access.action)),
+            *session.scalars(select(Account.password)),
+        ]
+    assert [each for each in ("secret", PASSWORD) if each in repr(kept).lower()] == []
+
+
+def test_a_session_ends_when_idle_and_with_its_password_or_account(store):
+    accounts = Accounts(store)
+    accounts.add("Ann", Role.VIEWER, "Ann", lambda: PASSWORD)
+
+    def idle():
+        with store.writing() as session:
+            session.execute(update(Pass).values(used_at=now() - timedelta(minutes=31)))
+
+    ends = (
+        idle,
+        lambda: accounts.set_password("ann", lambda: PASSWORD),
+        lambda: accounts.remove("ann"),
+    )
+    for end in ends:
+        secret = accounts.log_in("ann", PASSWORD)
+        assert accounts.holder(secret, token=False).login == "ann"
+        end()
+        assert accounts.holder(secret, token=False) is None
+
+
+def test_off_loopback_the_console_is_never_served_in_the_clear(clinic):
+    def status(path, **settings):
+        scope = {"type": "http", "method": "GET", "path": path, "query_string": b"", "headers": []}
+        app, sent = console_app(Site(Settings(**settings), clinic.store, list), APIRouter()), []
+
+        async def send(message):
+            sent.append(message)
+
+        asyncio.run(app(scope | {"client": ("192.0.2.1", 1)}, asyncio.Queue().get, send))
+        return sent[0]["status"]
+
+    assert [status("/login"), status("/login", http_proxied=True)] == [403, 200]
+
+
+def test_the_api_answers_as_python_does_and_keeps_nothing(clinic, token):
+    before, image = len(jobs(clinic.store)), hand()
+    expected = boneage.assess(image, height_cm=140).as_dict() | {"source": "hand.dcm"}
+    answer = assess(clinic, token, encoded(image), height_cm="140").json()
+    assert answer == json.loads(json.dumps(expected))
+    starts = {"overlay": b"\x89PNG", "pdf": b"%PDF", "sr": bytes(128) + b"DICM", "fhir": b"{"}
+    for output, start in starts.items():
+        assert assess(clinic, token, encoded(image), output=output).content.startswith(start)
+    assert assess(clinic, token, encoded(hand(no_hand()))).json()["status"] == "rejected"
+    assert assess(clinic, token, encoded(image), method="mscs").json()["method"] == "mscs"
+    assert len(jobs(clinic.store)) == before
+    schema = requests.get(f"{clinic.url}/openapi.json").json()
+    assert set(schema["components"]["schemas"]["Record"]["properties"]) == set(answer)
+
+
+@pytest.mark.parametrize(
+    ("size", "fields", "status", "cause"),
+    [
+        (0, {}, 422, "empty"),
+        (2000, {}, 422, "truncated"),
+        (None, {"sex": "X"}, 422, "sex must be M or F"),
+        (None, {"output": "xml"}, 422, "output"),
+        (None, {"method": "../default"}, 422, "no method"),
+        (5 * 2**20, {}, 413, "limit of 4 MiB"),
+    ],
+)
+def test_the_api_names_what_is_wrong(clinic, token, size, fields, status, cause):
+    answer = assess(clinic, token, encoded(hand()).ljust(size or 0, b"\0")[:size], **fields)
+    assert (answer.status_code, cause in answer.json()["reason"]) == (status, True)
+    assert assess(clinic, "wrong", b"").status_code == 401
+
+
+def test_a_console_on_its_own_serves_tls_with_accounts_from_the_command_line(store, tmp_path):
+    receive(store, hand(SpecificCharacterSet="ISO_IR 192", PatientName="ÅSE"))
+    pem, port = tmp_path / "site.pem", servers.free_port()
+    key = ["-newkey", "rsa:2048", "-nodes", "-keyout", pem, "-out", pem, "-subj", "/CN=site"]
+    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run(
+        [program("openssl", "openssl"), "req", "-x509", *key, *names], capture_output=True
+    )
+    env = {
+        "BONEAGE_DATA_DIR": str(store.address.data_dir),
+        "BONEAGE_DATABASE_URL": store.address.database_url or "",
+        "BONEAGE_HTTP_TLS": "true",
+        "BONEAGE_TLS_CERTIFICATE": str(pem),
+    }
+    add = ("users", "add", "ann", "--role", "viewer")
+    assert "12 to 1024" in servers.run(*add, env=env, typed="short\n").stderr
+    assert servers.run(*add, env=env, typed=f"{PASSWORD}\n").returncode == 0
+    command, url = [*servers.BONEAGE, "console", "--http-port", port], f"https://127.0.0.1:{port}"
+    with servers.running(command, tmp_path / "log", env=env), requests.Session() as session:
+        session.trust_env, session.verify = False, str(pem)
+        servers.eventually(lambda: session.get(f"{url}/health").ok)
+        session.post(f"{url}/login", {"login": "ann", "password": PASSWORD})
+        assert [cookie.secure for cookie in session.cookies] == [True]
+        assert "ÅSE" in session.get(f"{url}/?q=åse acc-1&since=2026-01-01").text
+        assert "ÅSE" not in session.get(f"{url}/?conclusion=normal").text
+        assert "Being issued" in session.get(f"{url}/studies/1").text
+    (latest,) = servers.records(servers.run("users", "audit", "--job", 1, "--json", env=env))
+    assert (latest["login"], latest["action"]) == ("ann", "viewed")

@@ -1,0 +1,111 @@
+"""Every shipped method, wherever the default works."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from rich.progress import Progress
+from support.images import hand, hand_pixels, reread, saved
+from support.jobs import intake, jobs, sr_of, work_off
+from support.reports import assert_valid, items, number
+from support.servers import records, run
+
+import boneage
+from boneage.dicom_node.header import encoded
+from boneage.dicom_node.rules import Rule
+from boneage.models.bundle import Bundle, shipped_methods
+from boneage.models.choice import ModelChoice
+from boneage.models.method import Learnt
+from boneage.models.methods import method_names
+from boneage.models.model import load_model
+from boneage.models.torch_engine import TorchNetwork
+from boneage.training.evaluation import evaluate
+from boneage.training.manifest import read_manifest
+from boneage.worker.pipeline import assess_image
+from boneage.worker.store import StoreAddress, open_store
+
+# The target for test.csv, and the number of regions.
+PUBLISHED = {
+    "maal": (5.0, 3),
+    "unet-transformer": (5.0, 13),
+    "rbfcl": (6.0, 5),
+    "mscs": (6.5, 11),
+    "four-region": (9.0, 4),
+}
+each_method = pytest.mark.parametrize("method", PUBLISHED)
+
+
+def test_every_method_ships_with_weights():
+    assert set(shipped_methods()) == set(method_names()) == {"default", *PUBLISHED}
+
+
+@each_method
+def test_it_reports_the_average_boy_with_its_own_regions(method, tmp_path):
+    source = reread(hand())
+    outcome = assess_image(source, load_model(ModelChoice(method)))
+    result, overlay = outcome.result, outcome.overlay()
+    assert result.bone_age_months == pytest.approx(120, abs=15)
+    assert result.interval_months[0] < result.bone_age_months < result.interval_months[1]
+    assert len(result.regions) == PUBLISHED[method][1]
+    sr = reread(outcome.reports(source, overlay)["sr"])
+    assert items(sr, "111001")[0].TextValue == f"boneage {method}"
+    assert number(sr, "85151-9") == result.bone_age_months
+    assert len(items(sr, "125007")) == 1 + len(result.regions)
+    assert_valid(sr, tmp_path)
+    red, _, blue = np.asarray(overlay, int)[:, :880].transpose(2, 0, 1)
+    assert (blue - red > 100).sum() > 1000, "its outlines"
+    assert ((red - blue > 30).sum() > 5000) == (method == "maal"), "the heat map"
+
+
+@each_method
+def test_it_reads_a_turned_right_hand_alike_and_a_girl_younger(method):
+    upright = boneage.assess(hand(), method=method)
+    turned = boneage.assess(hand(hand_pixels().T.copy()), method=method)
+    assert turned.bone_age_months == pytest.approx(upright.bone_age_months, abs=5)
+    transposed = np.array(turned.regions[0].box)[[1, 0, 3, 2]]
+    assert transposed == pytest.approx(upright.regions[0].box, abs=45)
+    girl = boneage.assess(hand(), sex="F", method=method)
+    assert 10 < upright.bone_age_months - girl.bone_age_months < 40
+
+
+@each_method
+def test_torch_reads_as_onnx_runtime_does(method, aligned):
+    model, bundle = load_model(ModelChoice(method)), Bundle.chosen(ModelChoice(method))
+    networks = {name: TorchNetwork.of(bundle, name, "cpu") for name in model.learnt.networks}
+    ages = [
+        model.method.read(learnt, aligned, "M").months
+        for learnt in (model.learnt, Learnt(networks, model.learnt.arrays))
+    ]
+    assert ages[0] == pytest.approx(ages[1], abs=0.02)
+
+
+def test_no_method_needs_torch_to_run(tmp_path):
+    code = (
+        "import sys, boneage; "
+        "print({boneage.assess(sys.argv[1], method=m).status for m in sys.argv[2:]}, "
+        "{'torch', 'sklearn'} & set(sys.modules))"
+    )
+    command = [sys.executable, "-c", code, saved(hand(), tmp_path / "hand.dcm"), *method_names()]
+    assert subprocess.check_output(command, text=True) == "{'assessed'} set()\n"
+
+
+def test_a_rule_and_a_batch_can_each_name_a_method(tmp_path):
+    store = open_store(StoreAddress(tmp_path))
+    store.prepare()
+    intake(store, rules=[Rule(name="trial", method="mscs")]).receive(encoded(hand()), "PACS")
+    work_off(store)
+    assert items(sr_of(jobs(store)[0]), "111001")[0].TextValue == "boneage mscs"
+    again = run("reprocess", "--all", "--method", "rbfcl", "--json", "--data-dir", tmp_path)
+    assert [each["result"]["method"] for each in records(again)] == ["rbfcl"]
+    assert [each["superseded"] for each in jobs(store)] == [False, True]
+
+
+@each_method
+def test_its_card_holds_what_it_scores_and_that_meets_its_target(method, data):
+    model = load_model(ModelChoice(method, threads=1))
+    cases = read_manifest(data / "rsna" / "test.csv")
+    scores, card = evaluate(model, cases, Progress(disable=True)).scores(), model.card.scores
+    assert scores["mae_months"] == pytest.approx(card["test.csv"]["mae_months"], abs=0.03)
+    assert scores["mae_months"] <= PUBLISHED[method][0]
+    assert scores["rejected"] <= 2

@@ -1,0 +1,144 @@
+import json
+import re
+import subprocess
+import sys
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+from rich.progress import Progress
+from support.images import hand, hand_pixels, saved
+from support.needs import ROOT
+
+import boneage
+from boneage.clinical.errors import InputError
+from boneage.models import methods
+from boneage.models.methods import method_named, method_names
+from boneage.training import loop
+from boneage.training.batches import Batches
+from boneage.training.examples import Example
+from boneage.training.lessons import lesson_for
+from boneage.training.manifest import read_manifest
+from boneage.training.team import Team
+from boneage.training.train import Recipe, train
+
+QUIET = Progress(disable=True)
+# A network of each architecture that a paper has, and its parameters in millions.
+PAPERS = {
+    ("maal", "age"): 24.1,
+    ("unet-transformer", "unet"): 18.9,
+    ("unet-transformer", "age"): 55.9,
+    ("mscs", "DEF"): 33.1,
+    ("rbfcl", "detector"): 41.3,
+    ("rbfcl", "inception_v3_0"): 24.0,
+    ("rbfcl", "densenet121_1"): 8.1,
+    ("rbfcl", "inception_resnet_v2_5"): 56.0,
+    ("four-region", "age"): 3.0,
+}
+
+
+def stepped(method, stage, aligned, monkeypatch, tmp_path):
+    """The network after one step on two hands, which must have moved its weights."""
+    monkeypatch.setattr(loop, "_save", lambda *_: None)
+    network = method.build(stage.network, pretrained=False)
+    first, *_, last = (each for each in network.parameters() if each.requires_grad)
+    before = [first.detach().clone(), last.detach().clone()]
+    stage = replace(stage, schedule=replace(stage.schedule, batch=2))
+    batches = Batches(stage, [Example(aligned, "M", 120), Example(aligned, "F", 170)], 0, 1)
+    plan = loop.Plan("", 1, stage.schedule, 0, Team("cpu"), tmp_path / "none")
+    trained = loop.fit(lambda: network, batches, stage.loss, plan, QUIET)
+    assert not all(map(torch.equal, before, (first, last)))
+    return trained
+
+
+@pytest.mark.parametrize(("name", "network"), PAPERS)
+def test_a_paper_preset_completes_a_training_step(name, network, aligned, monkeypatch, tmp_path):
+    method = method_named(name, "paper")
+    stages = {each.network: each for each in lesson_for(name).stages(method, True, 2)}
+    assert list(stages) == list(method.network_names())
+    trained = stepped(method, stages[network], aligned, monkeypatch, tmp_path)
+    millions = sum(each.numel() for each in trained.parameters()) / 1e6
+    assert millions == pytest.approx(PAPERS[name, network], abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [(name, {}) for name in method_names()]
+    + [("four-region", {"backbone": each}) for each in ("alexnet", "googlenet")],
+)
+def test_a_compact_preset_completes_a_training_step(name, changes, aligned, monkeypatch, tmp_path):
+    method = method_named(name, "compact", changes)
+    for stage in lesson_for(name).stages(method, False, 2):
+        stepped(method, stage, aligned, monkeypatch, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes", "cause"),
+    [
+        ("huge", {}, "no preset 'huge'"),
+        ("compact", {"regresor": "svr"}, "regresor.*has the settings.*regressor"),
+        ("compact", {"regressor": "magic"}, "regressor: Input should be"),
+    ],
+)
+def test_a_wrong_preset_or_setting_is_named(preset, changes, cause):
+    with pytest.raises(InputError, match=cause):
+        method_named("rbfcl", preset, changes)
+
+
+@pytest.fixture
+def archive(tmp_path):
+    """Three children with two studies each, and a report that gives no bone age."""
+    reports = ["Bone age about 12 years", "骨龄12岁6个月", "Bone age between 13 and 14"] * 2
+    for at in range(7):
+        image = hand(hand_pixels(4), PatientID=f"P{at % 3}", AccessionNumber=f"A{at}")
+        saved(image, tmp_path / "archive" / str(at))
+    rows = [f"A{at},{report}" for at, report in enumerate([*reports, "Age 12 years. Normal."])]
+    (tmp_path / "reports.csv").write_text("\n".join(["accession,report", *rows]))
+    return tmp_path / "reports.csv"
+
+
+def trained(archive, method, **recipe):
+    out, recipe = archive.parent / "out", Recipe(method, epochs=1, **recipe)
+    train(read_manifest(archive, None, print), None, out, recipe, Team("cpu"), QUIET)
+    return out, partial(boneage.assess, hand(), model=out)
+
+
+def test_two_processes_learn_from_an_archive_of_reports(archive):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    local = ["--standalone", "--local-addr", "127.0.0.1"]
+    words = ["train", archive, "--method", "maal", "--start", "shipped", "--epochs", "3"]
+    out = archive.parent / "out"
+    command = [*launcher, *local, "-m", "--", "boneage", *words, "--out", out]
+    finished = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert finished.returncode == 0, finished.stderr
+    assert finished.stderr.count("line 8: the report states no bone age") == 1
+    card = json.loads((out / "card.json").read_text())
+    assert (card["data"]["training_hands"], card["data"]["validation_hands"]) == (4, 2)
+    assert (card["training"]["processes"], card["training"]["steps"]) == (2, 3)
+    assert boneage.assess(hand(), model=out).method == "maal"
+
+
+def test_a_paper_bundle_runs_through_torch(archive):
+    out, assess = trained(archive, "four-region", preset="paper", start="random")
+    assert not (out / "age.onnx").exists()
+    assert [region.name for region in assess().regions][:2] == ["wrist", "thumb"]
+
+
+def test_a_regressor_is_stored_as_plain_arrays(archive):
+    changes = {"regressor": "neighbours", "backbone": "resnet18+resnet10t", "region_pixels": "32"}
+    out, assess = trained(archive, "rbfcl", start="random", changes=changes)
+    assert {file.suffix for file in out.iterdir()} == {".json", ".onnx", ".safetensors"}
+    assert 144 <= assess().bone_age_months <= 162
+
+
+def test_the_guides_one_module_is_a_whole_method(archive, monkeypatch):
+    guide = (ROOT / "docs" / "adding-a-method.md").read_text()
+    (archive.parent / "carpals_only.py").write_text(
+        re.search("```python\n(.*?)```", guide, re.S)[1]
+    )
+    monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(archive.parent)])
+    with pytest.raises(InputError, match="no method 'carpals-only'"):
+        boneage.assess(hand(), method="carpals-only")
+    result = trained(archive, "carpals-only", start="random")[1]()
+    assert (result.method, [each.name for each in result.regions]) == ("carpals-only", ["carpals"])
