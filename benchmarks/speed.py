@@ -1,132 +1,182 @@
-"""Time boneage beside the arithmetic of Deeplasia's three age networks, in one run.
+"""Time each interface beside the arithmetic of Deeplasia's three age networks, in one run.
 
-Usage: python benchmarks/speed.py MANIFEST.csv, where the manifest lists full-size radiographs.
+Usage: PYTHONPATH=tests python benchmarks/speed.py MANIFEST.csv [PART...]
+The manifest lists full-size radiographs. PARTS, below, has the names of the parts.
 """
 
+import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import cv2
+import bench
 import numpy as np
-import timm
-import torch
-from pydicom import Dataset
+import pydicom
+import requests
+from bench import median, show, wrapped
+from pydicom import uid
+from support import servers
+from support.needs import program
 
 import boneage
-from boneage.demo.pacs import StandInPacs
-from boneage.demo.radiograph import SYNTHETIC_SUBJECT, radiograph
-from boneage.dicom_node.address import Destination
-from boneage.dicom_node.reading import read_file
-from boneage.models.bundle import Bundle
-from boneage.models.choice import ModelChoice, cores
+from boneage.dicom_node.header import encoded
+from boneage.dicom_node.pixels import renderings
+from boneage.models.bundle import shipped_methods
+from boneage.models.choice import ModelChoice
 from boneage.models.engine import OnnxNetwork
+from boneage.models.model import load_model
 from boneage.training.manifest import Case, read_manifest
 
-COMMAND = [sys.executable, "-m", "boneage"]
-PEER = (("efficientnet_b0", 512), ("efficientnet_b0", 1024), ("efficientnet_b4", 512))
-FOLDER_COPIES = 5
+BATCH = 1000
+DCMTK_SYNTAXES = {
+    "Implicit VR": ("dcmconv", "+ti"),
+    "big endian": ("dcmconv", "+tb"),
+    "JPEG lossless": ("dcmcjpeg", "+el"),
+    "JPEG lossless, first order": ("dcmcjpeg", "+e1"),
+    "JPEG baseline": ("dcmcjpeg", "+eb"),
+    "JPEG-LS": ("dcmcjpls", "+el"),
+    "JPEG-LS near-lossless": ("dcmcjpls", "+en"),
+    "RLE": ("dcmcrle",),
+}
 
 
-def seconds(calls: Iterable[Callable[[], object]]) -> float:
-    """The median, leaving out the first call, which warms up."""
-    times = []
-    for call in calls:
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+def networks(cases: list[Case], folder: Path) -> None:
+    """Every call that real images make, the locator's further looks included."""
+    model, calls, call = load_model(ModelChoice()), [], OnnxNetwork.__call__
+    OnnxNetwork.__call__ = lambda self, **inputs: (
+        calls.append((self, inputs)) or call(self, **inputs)
+    )
+    for case in cases:
+        model.read(model.prepare(renderings(wrapped(case)))[1], case.sex)
+    OnnxNetwork.__call__ = call
+    seconds = median([lambda: [network(**inputs) for network, inputs in calls]] * 3)
+    show("Our networks", seconds / len(cases))
 
 
-def peer() -> float:
-    """Weights do not change the time, so they are random."""
-    networks = [(timm.create_model(name, in_chans=1).eval(), size) for name, size in PEER]
+def files(cases: list[Case], folder: Path) -> None:
+    paths = bench.write_files([*map(wrapped, cases)], 200, folder / "files")
 
-    @torch.inference_mode()
-    def run() -> None:
-        for network, size in networks:
-            network(torch.zeros(1, 1, size, size))
+    def assess(*words: object) -> None:
+        assert servers.run("assess", "--json", *words).returncode == 0
 
-    return seconds([run] * 11)
-
-
-def our_networks() -> float:
-    """Two looks by the locator, as a usual image takes, and the age network."""
-    bundle = Bundle.chosen(ModelChoice())
-    locator, age = (OnnxNetwork(bundle.network(name), cores()) for name in ("locator", "age"))
-    size, rng = bundle.card.preprocessing.tile_pixels, np.random.default_rng(0)
-    picture, tiles = rng.random((1, 1, 160, 160), "f"), rng.random((1, 25, size, size), "f")
-
-    def run() -> None:
-        locator(pictures=picture)
-        locator(pictures=picture)
-        age(tiles=tiles, places=np.arange(25)[None], male=np.array([1]))
-
-    return seconds([run] * 41)
+    show("`boneage.assess`", median(partial(boneage.assess, each) for each in paths[:40]))
+    show("`boneage assess`, for each of 200 files", median([partial(assess, folder)] * 2) / 200)
+    written = [partial(assess, folder / "files", "--out", folder / "out")] * 2
+    show("The same, with `--out`", median(written) / 200)
+    show(
+        "`boneage assess` on one file, whole process", median(partial(assess, p) for p in paths[:6])
+    )
+    show("`boneage --help`", median([partial(servers.run, "--help")] * 4))
 
 
-def wrapped(case: Case, megapixels: float | None = None) -> Dataset:
-    pixels = read_file(case.image).pixels
-    if megapixels:
-        zoom = (megapixels * 1e6 / pixels.size) ** 0.5
-        pixels = cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-    return radiograph(pixels, replace(SYNTHETIC_SUBJECT, sex=case.sex))
+def dicom(cases: list[Case], folder: Path) -> None:
+    with bench.node(folder) as node:
+        times = node.round_trips([*map(wrapped, cases)] * 2)
+        show("DICOM round trip", statistics.median(times))
+        show("Its 95th percentile", np.percentile(times, 95))
+        for size in (12, 30):
+            times = node.round_trips([wrapped(case, size) for case in cases[:8]])
+            show(f"Round trip, {size} megapixels", statistics.median(times))
 
 
-def round_trips(sets: dict[str, list[Dataset]], folder: Path) -> dict[str, float]:
-    """From opening the association until the PACS holds both results."""
-    with StandInPacs() as pacs:
-        options = ["--port", "0", "--data-dir", folder / "data", "--destination", str(pacs.address)]
-        with subprocess.Popen([*COMMAND, "serve", *options], stderr=subprocess.PIPE) as node:
-            port = int(node.stderr.readline().rsplit(b":", 1)[1])
-
-            def trip(image: Dataset) -> None:
-                pacs.send(image, Destination("BONEAGE", "127.0.0.1", port))
-                pacs.received.get(timeout=60)
-                pacs.received.get(timeout=60)
-
-            try:
-                return {
-                    f"DICOM round trip, {name}": seconds(partial(trip, each) for each in images)
-                    for name, images in sets.items()
-                }
-            finally:
-                node.terminate()
+def distributed(cases: list[Case], folder: Path) -> None:
+    with (
+        servers.postgresql() as (url, up),
+        up(),
+        servers.redis(folder, servers.free_port()) as redis,
+    ):
+        env = {"BONEAGE_DATABASE_URL": f"{url}/postgres", "BONEAGE_BROKER_URL": redis}
+        with bench.node(folder, env) as node, servers.celery_worker(folder, env):
+            times = node.round_trips([*map(wrapped, cases)])
+    show("Round trip through Redis and PostgreSQL", statistics.median(times))
 
 
-def main(manifest: Path) -> None:
-    cases = read_manifest(manifest)
-    sets = {"full size": [wrapped(case) for case in cases]}
-    sets |= {f"{size} megapixels": [wrapped(case, size) for case in cases[:8]] for size in (12, 30)}
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        files = [folder / f"{number}.dcm" for number in range(FOLDER_COPIES * len(cases))]
-        for file, image in zip(files, sets["full size"] * FOLDER_COPIES, strict=True):
-            image.save_as(file, enforce_file_format=True)
+def syntaxes(cases: list[Case], folder: Path) -> None:
+    paths = bench.write_files([*map(wrapped, cases[:6])], 6, folder / "files")
 
-        def assess(*paths: Path) -> None:
-            subprocess.run([*COMMAND, "assess", "--json", *paths], check=True, capture_output=True)
+    def by_dcmtk(tool: str, *options: str, path: Path) -> pydicom.Dataset:
+        subprocess.run([program(tool, "dcmtk"), *options, path, folder / "out"], check=True)
+        return pydicom.dcmread(folder / "out")
 
-        times = {"Deeplasia's three networks, in torch": (reference := peer())}
-        times["Our networks"] = our_networks()
-        times["`boneage.assess`"] = seconds(partial(boneage.assess, f) for f in files[: len(cases)])
-        times[f"`boneage assess`, for each of {len(files)} files"] = seconds(
-            [partial(assess, folder)] * 3
-        ) / len(files)
-        times["`boneage assess` on one file, whole process"] = seconds(
-            partial(assess, file) for file in files[:6]
+    def by_pydicom(syntax: uid.UID, *, path: Path, **options: object) -> pydicom.Dataset:
+        (image := pydicom.dcmread(path)).compress(syntax, **options)
+        return image
+
+    makers = {name: partial(by_dcmtk, *words) for name, words in DCMTK_SYNTAXES.items()}
+    makers["JPEG 2000 lossless"] = partial(by_pydicom, uid.JPEG2000Lossless)
+    makers["JPEG 2000 at 10:1"] = partial(by_pydicom, uid.JPEG2000, j2k_cr=[10])
+    with bench.node(folder) as node:
+        for name, make in makers.items():
+            times = node.round_trips([make(path=each) for each in paths])
+            show(f"Round trip, {name}", statistics.median(times))
+
+
+def methods(cases: list[Case], folder: Path) -> None:
+    images = [*map(wrapped, cases[:20])]
+    for name in shipped_methods():
+        seconds = median(partial(boneage.assess, each, method=name) for each in images)
+        show(f"`boneage.assess` with `{name}`", seconds)
+
+
+def http(cases: list[Case], folder: Path) -> None:
+    data = ("--data-dir", folder / "data")
+    servers.run("users", "add", "bench", "--role", "program", *data)
+    with bench.node(folder) as node, requests.Session() as session:
+        token = servers.run("users", "token", "bench", *data).stdout.strip()
+        session.trust_env, session.headers["Authorization"] = False, f"Bearer {token}"
+
+        def post(content: bytes) -> None:
+            session.post(f"{node.url}/api/v1/assess", files={"file": content}).raise_for_status()
+
+        for size, name in ((None, ""), (12, ", 12 megapixels"), (30, ", 30 megapixels")):
+            contents = [encoded(wrapped(case, size)) for case in cases[:10]]
+            show(f"HTTP API{name}", median(partial(post, each) for each in contents))
+
+
+def receiving(cases: list[Case], folder: Path) -> None:
+    """DCMTK's storescu sends to each, and both of its tools are at their quickest."""
+    quick, port = {**os.environ, "TCP_NODELAY": "1"}, servers.free_port()
+    images, pdu = [*map(wrapped, cases)], ("--max-pdu", "131072")
+
+    def rate(title: str, port: int, name: str) -> float:
+        sets = [bench.write_files(images, 60, folder / f"{name}{turn}") for turn in range(4)]
+        os.sync()
+        command = [program("storescu", "dcmtk"), *pdu, "-aec", title, "127.0.0.1", str(port)]
+        return (
+            median(partial(subprocess.run, command + each, env=quick, check=True) for each in sets)
+            / 60
         )
-        times |= round_trips(sets, folder)
-    print("| Work | Milliseconds | Times faster |\n|---|---|---|")
-    for work, taken in times.items():
-        print(f"| {work} | {1000 * taken:.0f} | {reference / taken:.1f} |")
 
+    storescp = [program("storescp", "dcmtk"), *pdu, "+B", "-od", folder, port]
+    with servers.running(storescp, folder / "storescp.log", env=quick):
+        servers.eventually(lambda: servers.is_open(port))
+        show("Receiving, by DCMTK's `storescp`", rate("ANY", port, "theirs"))
+    with bench.node(folder) as node:
+        show("Receiving, by the node while it assesses", rate("BONEAGE", node.address.port, "ours"))
+
+
+def busy(cases: list[Case], folder: Path) -> None:
+    images = [*map(wrapped, cases)]
+    bench.write_files(images, BATCH, folder / "files")
+    os.sync()
+    with bench.node(folder) as node:
+        show("Round trip, idle", statistics.median(node.round_trips(images[:20], 0.3)))
+        batch = [*servers.BONEAGE, "reprocess", folder / "files", "--data-dir", folder / "data"]
+        with servers.running(batch, folder / "batch.log") as process:
+            servers.eventually(lambda: "assessed" in (folder / "batch.log").read_text())
+            times = node.round_trips(images, 0.3)
+            assert process.poll() is None, "the batch ended too soon"
+    show(f"Round trip, during a batch of {BATCH:,}", statistics.median(times))
+    show("Its 95th percentile", np.percentile(times, 95))
+
+
+PARTS = (networks, files, dicom, distributed, syntaxes, methods, http, receiving, busy)
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    bench.peer()
+    for part in (each for each in PARTS if each.__name__ in (sys.argv[2:] or [each.__name__])):
+        with tempfile.TemporaryDirectory() as name:
+            part(read_manifest(Path(sys.argv[1])), Path(name))

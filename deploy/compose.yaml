@@ -28,6 +28,8 @@ services:
       BONEAGE_RETENTION_DAYS: "90"
       BONEAGE_HTTP_HOST: 0.0.0.0
       BONEAGE_HTTP_PORT: "8080"
+      # Only while the port is published on loopback alone, or behind a proxy with TLS.
+      BONEAGE_HTTP_PROXIED: "true"
     ports: ["127.0.0.1:8080:8080"]
 
   worker:

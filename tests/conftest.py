@@ -9,7 +9,7 @@ from support import needs, servers
 from support.images import hand_pixels
 
 from boneage.demo.pacs import StandInPacs
-from boneage.dicom_node.pixels import Greys
+from boneage.dicom_node.greys import Greys
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
 from boneage.worker.store import StoreAddress, open_store

@@ -158,5 +158,7 @@ def _archive(settings: Settings, address: str, move_port: int | None, stack: Exi
         return DimseArchive(peer)
     moved = Inbox()
     listening = peers.listening(settings.model_copy(update={"port": move_port}))
-    stack.enter_context(closing(Receiver(listening, moved.keep)))
+    stack.enter_context(
+        closing(Receiver(listening, lambda file, *_: moved.keep(file.read_bytes())))
+    )
     return DimseArchive(peer, moved)

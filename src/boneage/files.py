@@ -5,7 +5,7 @@ import os
 import queue
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,8 +13,9 @@ from boneage.clinical.assessment import Assessment
 from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
 from boneage.models.choice import ModelChoice, cores
+from boneage.worker import process_tuning
 from boneage.worker.child import Child, CrashError
-from boneage.worker.formats import Formats
+from boneage.worker.formats import PLAIN, Formats
 from boneage.worker.logs import Logging
 
 _SECONDS_PER_FILE = 300
@@ -64,7 +65,7 @@ class FileWork:
     model: ModelChoice
     given: Subject
     out: Path | None = None
-    formats: Formats = field(default_factory=Formats)
+    formats: Formats = PLAIN
 
     def run(self, files: Sequence[Found]) -> Iterator[Assessment]:
         """One record for each file, in order."""
@@ -100,11 +101,12 @@ class FileWork:
         from boneage.models.model import load_model
 
         Logging().start()
+        process_tuning.reuse_memory()
         load_model(self.model)
 
     def _assess(self, file: Found) -> Assessment:
+        from boneage.dicom_node.greys import Greys
         from boneage.dicom_node.header import why_unfileable
-        from boneage.dicom_node.pixels import Greys
         from boneage.dicom_node.reading import read_file
         from boneage.models.model import load_model
         from boneage.worker.pipeline import assess_image
@@ -123,7 +125,7 @@ class FileWork:
         else:
             if fault := why_unfileable(source):
                 return outcome.result.warned(f"no DICOM objects were written, because {fault}")
-            for kind, report in outcome.reports(source, overlay, self.formats).items():
+            for kind, report in outcome.reports(source, overlay, self.formats):
                 report.save_as(f"{stem}-{kind}.dcm", enforce_file_format=True)
             if self.formats.fhir:
                 Path(f"{stem}-fhir.json").write_bytes(outcome.fhir(source))

@@ -39,6 +39,7 @@ def listening(settings: Settings) -> Listening:
         max_object_bytes=settings.max_object_mib * 2**20,
         max_pdu_bytes=settings.max_pdu_kib * 2**10,
         timeout_seconds=settings.network_timeout_seconds,
+        spool=settings.data_dir / "incoming",
         other_titles=[rule.called for rule in settings.rules if rule.called],
         tls=_tls(settings).for_server() if settings.tls else None,
     )

@@ -4,8 +4,10 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 
 from boneage import peers
 from boneage.clinical.errors import InputError
@@ -74,7 +76,8 @@ def working(settings: Settings, *, batch_only: bool = False) -> Iterator[Callabl
 
     On the way out, the jobs and deliveries in hand are finished.
     """
-    work = work_of(settings)
+    # Receiving comes before assessing, and a live study before a batch.
+    work = replace(work_of(settings), niceness=19 if batch_only else 5)
     store = open_store(work.store)
 
     def sweep() -> float:
@@ -101,7 +104,8 @@ def working(settings: Settings, *, batch_only: bool = False) -> Iterator[Callabl
             with ThreadPoolExecutor(len(workers)) as pool:
                 list(pool.map(Child.start, (worker.child for worker in workers)))
             steps = {f"worker {number}": each.step for number, each in enumerate(workers, 1)}
-        yield partial(_wake, stack.enter_context(_on_duty(steps)))
+        duties = stack.enter_context(_on_duty(steps))
+        yield partial(_wake, duties + outboxes if settings.broker_url else duties)
 
 
 @contextmanager
@@ -114,8 +118,8 @@ def serving(settings: Settings) -> Iterator[Receiver]:
     with ExitStack() as stack:
         announce = stack.enter_context(working(settings))
 
-        def keep(content: bytes, caller: str, called: str) -> None:
-            intake.receive(content, caller, called)
+        def keep(file: Path, caller: str, called: str) -> None:
+            intake.receive(file, caller, called)
             announce()
 
         receiver = Receiver(listening, keep, partial(confirmation.record, store))
@@ -172,7 +176,9 @@ def _deliveries(settings: Settings, store: Store, *, batch_only: bool) -> Steps:
             commits = peer.address.title in settings.storage_commitment
         else:
             send, commits = peer.send, False
-        outbox = Outbox(store, address, send, patience, lease, commits, batch_only)
+        outbox = Outbox(
+            store, address, send, patience, lease, commits, batch_only, bool(settings.broker_url)
+        )
         steps[f"delivery to {address}"] = outbox.step
     return steps
 

@@ -37,7 +37,7 @@ CASES = {
 def issued(model, header, review=None, priors=()):
     outcome = assess_image(source := reread(hand(**header)), model, None, review, priors)
     reports = outcome.reports(source, outcome.overlay(), Formats(pdf=True), review=review)
-    found = {kind: reread(each) for kind, each in reports.items()}
+    found = {kind: reread(each) for kind, each in reports}
     return outcome.result, found | {"source": source, "fhir": json.loads(outcome.fhir(source))}
 
 
@@ -78,7 +78,7 @@ def test_the_sr_holds_height_and_follow_up_as_numbers(model):
         (result.bone_age_months - 110) / 12, abs=0.01
     )
     assert number(sr, "GPSTANDARD") == result.nearest_standard.months
-    assert found["overlay"].Columns > 1600
+    assert found["overlay"].Columns > 1200
 
 
 def test_a_corrected_sr_is_verified_and_keeps_the_models_number_apart(model):

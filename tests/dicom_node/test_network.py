@@ -1,11 +1,14 @@
+import os
 import re
 import socket
 import subprocess
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from io import BytesIO
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -23,7 +26,7 @@ from boneage.dicom_node.query import Inbox
 from boneage.dicom_node.receiver import Listening, NoRoomError, Receiver
 from boneage.dicom_node.sender import Parcel, Sender
 
-LISTENING = Listening("127.0.0.1", 0, "BONEAGE", (), 64, 2**24, 2**20, 10)
+LISTENING = Listening("127.0.0.1", 0, "BONEAGE", (), 64, 2**24, 2**20, 10, None)
 CR, SC, SR = (
     uid.ComputedRadiographyImageStorage,
     uid.SecondaryCaptureImageStorage,
@@ -34,11 +37,14 @@ CR, SC, SR = (
 @contextmanager
 def receiver(keep=None, **changes):
     kept = []
-    started = Receiver(replace(LISTENING, **changes), keep or (lambda *got: kept.append(got)))
-    try:
-        yield started, kept
-    finally:
-        started._entity.shutdown()
+    keep = keep or (lambda *got: kept.append(got))
+    with tempfile.TemporaryDirectory() as folder:
+        listening = replace(LISTENING, spool=Path(folder), **changes)
+        started = Receiver(listening, lambda file, *titles: keep(file.read_bytes(), *titles))
+        try:
+            yield started, kept
+        finally:
+            started._entity.shutdown()
 
 
 def call(node, syntaxes=uid.ExplicitVRLittleEndian, calling="PACS", called="BONEAGE"):
@@ -249,7 +255,28 @@ def test_a_destinations_character_set_is_used_if_it_holds_the_name(tmp_path, nam
 def test_the_port_for_c_move_refuses_a_live_study_so_that_the_pacs_keeps_it():
     inbox, asked, live = Inbox(), hand(hand_pixels(16)), hand(hand_pixels(16))
     inbox.wanted = asked.SOPInstanceUID
-    with receiver(inbox.keep) as (node, _):
+    with receiver(lambda content, *_: inbox.keep(content)) as (node, _):
         link = call(node)
         assert [link.send_c_store(each).Status for each in (asked, live)] == [0, 0xA700]
     assert asked.SOPInstanceUID.encode() in inbox.content
+
+
+def test_an_object_is_private_on_disk_and_a_broken_off_one_leaves_nothing(tmp_path):
+    (stale := tmp_path / "left by a crash").touch()
+    os.utime(stale, (0, 0))
+    modes, listening = [], replace(LISTENING, spool=tmp_path, max_pdu_bytes=4096)
+    with closing(Receiver(listening, lambda file, *_: modes.append(file.stat().st_mode))) as node:
+        link = call(node)
+        assert link.send_c_store(hand(hand_pixels(8))).Status == 0
+        assert (modes, list(tmp_path.iterdir())) == ([0o100600], [])
+        send, sent = link.dul.socket.send, []
+
+        def break_off(data):
+            sent.append(send(data))
+            if len(sent) == 5:
+                eventually(lambda: list(tmp_path.iterdir()))
+                link.dul.socket.close()
+
+        link.dul.socket.send = break_off
+        assert "Status" not in link.send_c_store(hand(hand_pixels(8)))
+        eventually(lambda: not any(tmp_path.iterdir()), 10)

@@ -131,3 +131,16 @@ def test_undecodable_compression_is_named(syntax, reason):
     image.file_meta.TransferSyntaxUID = syntax
     with pytest.raises(NotAssessableError, match=reason):
         shown(image)
+
+
+@pytest.mark.parametrize(
+    ("shape", "factor"), [((1599, 801), 2), ((3001, 501), 2), ((3100, 500), 4)]
+)
+def test_jpeg_2000_is_decoded_only_as_far_as_it_is_needed(shape, factor):
+    """The second size is one that Pillow cannot quarter."""
+    ramp = np.add.outer(np.linspace(0, 200, shape[0]), np.linspace(0, 55, shape[1]))
+    image = hand(ramp, WindowCenter=2048, WindowWidth=2048)
+    (whole, *_), _ = renderings(image, 10**6), image.compress(JPEG2000Lossless)
+    coarse = next(renderings(reread(image)))
+    assert (coarse.factor, coarse.voi) == (factor, "window")
+    assert coarse.pixels == pytest.approx(whole.pixels[::factor, ::factor], abs=100)

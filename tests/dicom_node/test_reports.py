@@ -23,7 +23,7 @@ BONE_AGE = "85151-9"
 def written(model, source, given=None, **options):
     source = reread(source)
     outcome = assess_image(source, model, given)
-    reports = outcome.reports(source, outcome.overlay(), **options)
+    reports = dict(outcome.reports(source, outcome.overlay(), **options))
     return outcome.result, reread(reports["sr"]), reread(reports["overlay"])
 
 
@@ -61,7 +61,7 @@ def test_both_objects_join_the_sources_study_in_series_of_their_own(model):
     assert identity(sr) == identity(overlay) == identity(source)
     assert len({each.SeriesInstanceUID for each in (source, sr, overlay)}) == 3
     assert [is_ours(each) for each in (source, sr, overlay)] == [False, True, True]
-    assert overlay.pixel_array.shape == (1200, 1600, 3)
+    assert overlay.pixel_array.shape == (900, 1200, 3)
 
 
 def test_options_change_the_result_but_not_where_it_is_filed(model):
@@ -160,7 +160,7 @@ def test_dcmtk_reads_the_report_on_a_source_with_an_invalid_uid(model, tmp_path,
 def test_the_overlay_grows_to_hold_its_warnings(model):
     result = assess_image(hand(), model).result
     heights = [draw_overlay(result.warned(*["a warning " * 8] * n), None).height for n in (0, 2, 6)]
-    assert heights[0] == heights[1] == 1200 < heights[2]
+    assert heights[0] == heights[1] == 900 < heights[2]
 
 
 def test_a_new_version_names_its_predecessor(model, tmp_path):
@@ -174,7 +174,7 @@ def test_a_new_version_names_its_predecessor(model, tmp_path):
 
 def test_the_overlay_stands_the_hand_upright_without_mirroring_it(model):
     def pane(pixels):
-        return written(model, hand(pixels))[2].pixel_array[::8, :880:8, 0].ravel()
+        return written(model, hand(pixels))[2].pixel_array[::8, :660:8, 0].ravel()
 
     upright = pane(hand_pixels())
     assert np.corrcoef(upright, pane(255 - np.rot90(hand_pixels())))[0, 1] > 0.9

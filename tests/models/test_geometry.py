@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.images import hand_pixels
 
-from boneage.dicom_node.pixels import Greys
+from boneage.dicom_node.greys import Greys
 from boneage.models.alignment import tile_views
 from boneage.models.geometry import View, invert, render, transform, upright_view
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from rich.progress import Progress
 from support.images import hand, hand_pixels, reread, saved
-from support.jobs import intake, jobs, sr_of, work_off
+from support.jobs import arrive, intake, jobs, sr_of, work_off
 from support.reports import assert_valid, items, number
 from support.servers import records, run
 
@@ -48,12 +48,12 @@ def test_it_reports_the_average_boy_with_its_own_regions(method, tmp_path):
     assert result.bone_age_months == pytest.approx(120, abs=15)
     assert result.interval_months[0] < result.bone_age_months < result.interval_months[1]
     assert len(result.regions) == PUBLISHED[method][1]
-    sr = reread(outcome.reports(source, overlay)["sr"])
+    sr = reread(dict(outcome.reports(source, overlay))["sr"])
     assert items(sr, "111001")[0].TextValue == f"boneage {method}"
     assert number(sr, "85151-9") == result.bone_age_months
     assert len(items(sr, "125007")) == 1 + len(result.regions)
     assert_valid(sr, tmp_path)
-    red, _, blue = np.asarray(overlay, int)[:, :880].transpose(2, 0, 1)
+    red, _, blue = np.asarray(overlay, int)[:, :660].transpose(2, 0, 1)
     assert (blue - red > 100).sum() > 1000, "its outlines"
     assert ((red - blue > 30).sum() > 5000) == (method == "maal"), "the heat map"
 
@@ -93,7 +93,7 @@ def test_no_method_needs_torch_to_run(tmp_path):
 def test_a_rule_and_a_batch_can_each_name_a_method(tmp_path):
     store = open_store(StoreAddress(tmp_path))
     store.prepare()
-    intake(store, rules=[Rule(name="trial", method="mscs")]).receive(encoded(hand()), "PACS")
+    arrive(intake(store, rules=[Rule(name="trial", method="mscs")]), encoded(hand()))
     work_off(store)
     assert items(sr_of(jobs(store)[0]), "111001")[0].TextValue == "boneage mscs"
     again = run("reprocess", "--all", "--method", "rbfcl", "--json", "--data-dir", tmp_path)

@@ -13,7 +13,7 @@ from support.images import hand, hand_pixels, no_hand
 
 import boneage
 from boneage.clinical.errors import InputError, NotAssessableError
-from boneage.dicom_node.pixels import Greys
+from boneage.dicom_node.greys import Greys
 from boneage.models.batching import Batching
 from boneage.models.bundle import SHIPPED, Bundle
 from boneage.models.choice import ModelChoice

@@ -1,5 +1,6 @@
 """Drive a store by hand, one step at a time."""
 
+import uuid
 from datetime import timedelta
 
 import pydicom
@@ -9,14 +10,13 @@ from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.sender import Sender
 from boneage.models.choice import ModelChoice
 from boneage.worker import leases, ledger
-from boneage.worker.formats import Formats
+from boneage.worker.formats import PLAIN
 from boneage.worker.intake import Intake
 from boneage.worker.outbox import Outbox
 from boneage.worker.processing import process
 from boneage.worker.tables import Delivery, now
 from support.images import encoded
 
-PLAIN = Formats()
 NOWHERE = "PACS@127.0.0.1:1"
 
 
@@ -25,7 +25,17 @@ def intake(store, destinations=(NOWHERE,), floor=0, rules=()):
 
 
 def receive(store, image, *destinations):
-    intake(store, destinations or (NOWHERE,)).receive(encoded(image), "PACS")
+    arrive(intake(store, destinations or (NOWHERE,)), encoded(image))
+
+
+def arrive(intake, content):
+    file = intake.store.path(f"arrived-{uuid.uuid4()}")
+    file.touch(0o600)
+    file.write_bytes(content)
+    try:
+        intake.receive(file, "PACS")
+    finally:
+        file.unlink(missing_ok=True)
 
 
 def claim_next(store, seconds):

@@ -13,7 +13,7 @@ from torch import nn
 
 import boneage
 from boneage.clinical.errors import InputError
-from boneage.dicom_node.pixels import Greys
+from boneage.dicom_node.greys import Greys
 from boneage.models.bundle import StoredNetwork, network_files
 from boneage.models.engine import OnnxNetwork
 from boneage.models.geometry import hand_length

@@ -10,6 +10,7 @@ from pydicom.uid import ImplicitVRLittleEndian, RLELossless
 from support.images import changed, encoded, hand, hand_pixels, reread
 from support.jobs import (
     NOWHERE,
+    arrive,
     claim_next,
     deliver,
     finish,
@@ -182,15 +183,15 @@ def test_what_cannot_be_filed_is_refused_and_recorded(store):
     with pytest.raises(InputError, match="StudyInstanceUID"):
         receive(store, hand(StudyInstanceUID=...))
     with pytest.raises(InputError, match="not DICOM"):
-        intake(store).receive(b"hello", "PACS")
+        arrive(intake(store), b"hello")
     assert [job["status"] for job in jobs(store)] == ["error", "error"]
 
 
 def test_a_truncated_object_is_refused_and_may_be_sent_again(store):
     content = encoded(hand(PatientName="NUL\0INSIDE"))
     with pytest.raises(InputError, match="truncated"):
-        intake(store).receive(content[:-999], "PACS")
-    intake(store).receive(content, "PACS")
+        arrive(intake(store), content[:-999])
+    arrive(intake(store), content)
     work_off(store)
     assert [job["status"] for job in jobs(store)] == ["error", "assessed"]
     assert "truncated" in jobs(store)[0]["reason"]
@@ -198,7 +199,7 @@ def test_a_truncated_object_is_refused_and_may_be_sent_again(store):
 
 def test_below_the_disk_floor_nothing_is_taken(store):
     with pytest.raises(NoRoomError):
-        intake(store, floor=2**60).receive(encoded(hand()), "PACS")
+        arrive(intake(store, floor=2**60), encoded(hand()))
     assert jobs(store) == []
 
 
@@ -286,7 +287,7 @@ def test_an_image_that_comes_by_another_route_gets_a_result_there_too(store):
         ["A@127.0.0.1:1", "B@127.0.0.1:1"],
         ["B@127.0.0.1:1"],
     ):
-        intake(store, destinations).receive(encoded(image), "PACS")
+        arrive(intake(store, destinations), encoded(image))
         work_off(store)
     sent_to = ["".join(each["destination"][0] for each in job["deliveries"]) for job in jobs(store)]
     assert (sent_to, list(map(predecessor_of, jobs(store)))) == (["", "AA", "BB"], [None] * 3)

@@ -9,6 +9,7 @@ from typer import Exit, Option
 
 from boneage.cli import options
 from boneage.clinical.errors import InputError
+from boneage.worker import process_tuning
 
 
 def serve(
@@ -75,7 +76,10 @@ def _until_stopped(service: AbstractContextManager[object]) -> None:
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
+    process_tuning.keep_one_heap()
+    process_tuning.switch_promptly()
     with service:
+        process_tuning.forget_imports()
         # With a timeout, since a signal that lands on another thread does not end a plain wait.
         while not stop.wait(0.5):
             pass

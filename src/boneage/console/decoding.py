@@ -9,6 +9,7 @@ from boneage.clinical.assessment import Assessment
 from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
 from boneage.models.choice import ModelChoice
+from boneage.worker import process_tuning
 from boneage.worker.formats import Formats
 from boneage.worker.logs import Logging
 from boneage.worker.scene import Scene
@@ -18,6 +19,7 @@ Output = Literal["json", "overlay", "pdf", "sr", "fhir"]
 
 def warm_up(logging: Logging) -> None:
     logging.start()
+    process_tuning.reuse_memory()
 
 
 def radiograph(path: Path, scene: Scene) -> bytes:
@@ -37,13 +39,13 @@ class Upload:
 
     def assess(self) -> tuple[Assessment, bytes]:
         """The record, and the output unless that is the record."""
+        from boneage.dicom_node.greys import Greys
         from boneage.dicom_node.header import encoded, why_unfileable
-        from boneage.dicom_node.pixels import Greys
-        from boneage.dicom_node.reading import read_content
+        from boneage.dicom_node.reading import read_stream
         from boneage.models.model import load_model
         from boneage.worker.pipeline import assess_image
 
-        source = read_content(self.content)
+        source = read_stream(BytesIO(self.content))
         outcome = assess_image(source, load_model(self.model), self.given)
         if self.output == "json":
             return outcome.result, b""
@@ -59,4 +61,4 @@ class Upload:
         if self.output == "fhir":
             return outcome.result, outcome.fhir(source)
         reports = outcome.reports(source, outcome.overlay(), replace(self.formats, pdf=False))
-        return outcome.result, encoded(reports["sr"])
+        return outcome.result, encoded(dict(reports)["sr"])

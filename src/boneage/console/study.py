@@ -23,7 +23,7 @@ from boneage.console.guard import Sender, Viewer, allow
 from boneage.console.rendering import page
 from boneage.console.site import TheSite
 from boneage.console.worklist import JobNumber, delivery_states, done
-from boneage.dicom_node.reading import read_bytes, read_dicom
+from boneage.dicom_node.reading import read_dicom
 from boneage.worker import ledger, reviews
 from boneage.worker.results import other_visits, result_of
 from boneage.worker.sameness import same_image
@@ -92,7 +92,7 @@ def download(site: TheSite, user: Viewer, number: JobNumber, kind: str) -> Respo
     audit.record(site.store, user.login, f"downloaded the {kind}", number)
     path = site.store.path(file)
     if kind == "pdf":
-        document = read_dicom(read_bytes(path))
+        document = read_dicom(path)
         content = document.EncapsulatedDocument[: document.EncapsulatedDocumentLength]
         return Response(content, media_type="application/pdf")
     return FileResponse(path, filename=f"job-{number}-{kind}{path.suffix}")

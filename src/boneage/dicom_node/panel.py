@@ -17,7 +17,7 @@ def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 class Panel:
     def __init__(self, canvas: Image.Image, left: int, right: int) -> None:
         self.canvas, self.draw = canvas, ImageDraw.Draw(canvas)
-        self.left, self.right, self.top = left, right, 32.0
+        self.left, self.right, self.top = left, right, 24.0
 
     def write(self, x: float, y: float, text: str, size: int, colour: str, at: float = 0) -> None:
         """`at` is where `x` lies in the text: 0 at its start, 1 at its end."""
@@ -59,12 +59,12 @@ class Panel:
         self.line(" ".join(line), size, colour)
 
     def rule(self) -> None:
-        self.draw.line((self.left, self.top + 11, self.right, self.top + 11), RULE, 2)
-        self.top += 24
+        self.draw.line((self.left, self.top + 9, self.right, self.top + 9), RULE, 1)
+        self.top += 18
 
     def facts(self, facts: Mapping[str, str]) -> None:
         for label, fact in facts.items():
-            self.line(label, 32, DIM, {0: fact})
+            self.line(label, 24, DIM, {0: fact})
 
 
 _BLEED = 4

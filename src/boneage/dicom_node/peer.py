@@ -45,6 +45,7 @@ class Peer:
         contexts += [build_context(each, s) for each in images for s in protocol.IMAGE_SYNTAXES]
         handlers = [
             (evt.EVT_CONN_OPEN, protocol.tune),
+            (evt.EVT_CONN_OPEN, _poll_often),
             (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
             (evt.EVT_C_STORE, on_store),
             (evt.EVT_N_EVENT_REPORT, on_report),
@@ -77,3 +78,8 @@ def require(link: Association, sop_class: str) -> None:
         raise PeerError(f"the destination does not accept {UID(sop_class).name}", permanent=True)
     if not link.is_established:
         raise PeerError("no connection, or it was aborted")
+
+
+def _poll_often(event: Event) -> None:
+    """pynetdicom sleeps a millisecond between looks. Our own associations are too short to idle."""
+    event.assoc.dul._run_loop_delay = 0.0002

@@ -78,7 +78,7 @@ class Inbox:
         self.wanted: str | None = None
         self.content: bytes | None = None
 
-    def keep(self, content: bytes, *_titles: str) -> None:
+    def keep(self, content: bytes) -> None:
         if text(read_dicom(content), "SOPInstanceUID") != self.wanted:
             raise NoRoomError("this port now takes only what `reprocess` asked for")
         self.content = content

@@ -1,9 +1,14 @@
 """Open a DICOM, PNG or JPEG file, and say plainly when it is broken."""
 
+import errno
+import os
 import warnings
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pydicom
@@ -20,8 +25,8 @@ from pydicom.uid import (
 )
 
 from boneage.clinical.errors import InputError
+from boneage.dicom_node.greys import MAX_PIXELS, Greys
 from boneage.dicom_node.header import MALFORMED, quiet
-from boneage.dicom_node.pixels import MAX_PIXELS, Greys
 
 MAX_FILE_BYTES = 512 * 2**20
 _MOST_ELEMENTS = 50_000
@@ -32,17 +37,31 @@ _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
 def read_file(path: Path) -> Dataset | Greys:
-    return read_content(read_bytes(path))
+    with _opened(path) as file:
+        return read_stream(file)
 
 
-def read_content(content: bytes) -> Dataset | Greys:
+def read_stream(file: BinaryIO) -> Dataset | Greys:
     """A DICOM dataset, or a picture's greys. The content decides which, never the name."""
-    if content.startswith(_PICTURE_SIGNATURES) and content[128:132] != b"DICM":
-        return _read_picture(BytesIO(content))
-    return read_dicom(content)
+    start = _start(file)
+    if start.startswith(_PICTURE_SIGNATURES) and start[128:] != b"DICM":
+        return _read_picture(file)
+    return _read_dicom(file)
 
 
 def read_bytes(path: Path) -> bytes:
+    with _opened(path) as file:
+        return file.read()
+
+
+def read_dicom(content: bytes | Path) -> Dataset:
+    """A path is a file of our own. Its pixels are read straight into the dataset."""
+    with BytesIO(content) if isinstance(content, bytes) else content.open("rb") as file:
+        return _read_dicom(file)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"the file is over the limit of {MAX_FILE_BYTES // 2**20} MiB")
@@ -50,22 +69,30 @@ def read_bytes(path: Path) -> bytes:
             raise InputError(
                 "this is a folder with no files" if path.is_dir() else "this is no file"
             )
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except OSError as error:
         raise InputError(f"the file cannot be read: {error.strerror}") from error
 
 
-def read_dicom(content: bytes) -> Dataset:
+def _start(file: BinaryIO) -> bytes:
+    """As far as the mark of DICOM."""
+    start = file.read(132)
+    file.seek(0)
+    return start
+
+
+def _read_dicom(file: BinaryIO) -> Dataset:
     """Old equipment leaves out the preamble and the file meta header; such a file is read too."""
-    if not content:
+    if not (start := _start(file)):
         raise InputError("the file is empty")
-    if content[128:132] != b"DICM" and content[:2] not in (b"\x02\0", b"\x08\0", b"\0\x08"):
+    if start[128:] != b"DICM" and start[:2] not in (b"\x02\0", b"\x08\0", b"\0\x08"):
         raise InputError("the file is not DICOM")
     try:
         with quiet():
-            content = _inflated(content)
-            dataset = pydicom.dcmread(_Metered(content), force=True)
-            _check_whole(dataset, len(content))
+            metered = _Metered(_inflated(file))
+            dataset = pydicom.dcmread(metered, force=True)
+            _check_whole(dataset, metered.size)
             _check_nesting(dataset, _MOST_NESTING)
             if not dataset.file_meta.get("TransferSyntaxUID"):
                 implicit, little = dataset.original_encoding
@@ -78,6 +105,8 @@ def read_dicom(content: bytes) -> Dataset:
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
     except MALFORMED as error:
+        if isinstance(error, OSError) and error.errno == errno.EIO:
+            raise
         # The exception's text may quote the header.
         raise InputError(
             f"the DICOM file is truncated or damaged ({type(error).__name__})"
@@ -86,34 +115,48 @@ def read_dicom(content: bytes) -> Dataset:
 
 
 class _Metered(BytesIO):
-    """Each element takes a read or two, and a hundred times its least size in memory."""
+    """Each element takes a read or two, and a hundred times its least size in memory.
 
-    reads = 0
+    This only passes reads on to the file. pydicom takes a BytesIO without asking for its name.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        super().__init__()
+        self._file, self._reads = file, 0
+        self.size = file.seek(0, os.SEEK_END)
+        file.seek(0)
 
     def read(self, size: int | None = -1, /) -> bytes:
-        self.reads += 1
-        if self.reads > 2 * _MOST_ELEMENTS:
+        self._reads += 1
+        if self._reads > 2 * _MOST_ELEMENTS:
             raise _TooManyError
-        return super().read(size)
+        # A file sets aside as much as it is asked for, and a header may claim 4 GiB.
+        return self._file.read(-1 if size is None else min(size, self.size))
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        return self._file.seek(offset, whence)
+
+    def tell(self) -> int:
+        return self._file.tell()
 
 
 class _TooManyError(BaseException):
     """No Exception, since pydicom takes any of those within a sequence for the file's end."""
 
 
-def _inflated(content: bytes) -> bytes:
+def _inflated(file: BinaryIO) -> BinaryIO:
     """A deflated file as its bare dataset. pydicom would inflate it without any limit."""
-    stream = _Metered(content)
-    stream.seek(132 if content[128:132] == b"DICM" else 0)
+    stream = _Metered(file)
+    stream.seek(132 if _start(file)[128:] == b"DICM" else 0)
     meta = read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
     if meta.get("TransferSyntaxUID") != DeflatedExplicitVRLittleEndian:
-        return content
+        return file
     plain = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stream.read(), MAX_FILE_BYTES + 1)
     if len(plain) > MAX_FILE_BYTES:
         raise InputError(f"the file unpacks to over the limit of {MAX_FILE_BYTES // 2**20} MiB")
     if plain[:2] != b"\x08\0" or plain[128:132] == b"DICM":
         raise InvalidDicomError
-    return plain
+    return BytesIO(plain)
 
 
 def _check_nesting(dataset: Dataset, room: int) -> None:
@@ -140,7 +183,7 @@ def _check_whole(dataset: Dataset, size: int) -> None:
         raise InputError("the DICOM file is truncated, or is no image: it has no SOP Class UID")
 
 
-def _read_picture(file: BytesIO) -> Greys:
+def _read_picture(file: BinaryIO) -> Greys:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             picture = Image.open(file, formats=("PNG", "JPEG"))

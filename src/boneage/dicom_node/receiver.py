@@ -7,18 +7,21 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
-from weakref import WeakSet
 
 from pydicom import Dataset
 from pynetdicom import AE, evt
-from pynetdicom.association import Association
+from pynetdicom.dimse_messages import C_STORE_RQ
+from pynetdicom.dsutils import create_file_meta, encode_file_meta
 from pynetdicom.events import Event
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from boneage.clinical.errors import InputError
 from boneage.dicom_node import protocol
 from boneage.dicom_node.commitment import COMMITMENT_CLASS, Commitment, on_report
+from boneage.dicom_node.spool import Spool, clear_spools
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +29,7 @@ log = logging.getLogger(__name__)
 _OUT_OF_RESOURCES = 0xA700
 _CANNOT_UNDERSTAND = 0xC000
 _DRAIN_SECONDS = 10
+_PREAMBLE = bytes(128) + b"DICM"
 
 
 class NoRoomError(Exception):
@@ -42,12 +46,18 @@ class Listening:
     max_object_bytes: int
     max_pdu_bytes: int
     timeout_seconds: float
+    spool: Path
     other_titles: Sequence[str] = ()
     tls: ssl.SSLContext | None = None
 
 
+class _Shared(list[PresentationContext]):
+    def __deepcopy__(self, _memo: object) -> list[PresentationContext]:
+        return list(self)
+
+
 class Receiver:
-    """`keep` takes a Part 10 file, and the calling and called titles.
+    """`keep` takes a Part 10 file, which it may move, and the calling and called titles.
 
     Success is answered when it returns. `record` takes answers about storage commitment.
     """
@@ -55,18 +65,19 @@ class Receiver:
     def __init__(
         self,
         listening: Listening,
-        keep: Callable[[bytes, str, str], object],
+        keep: Callable[[Path, str, str], object],
         record: Callable[[Commitment], None] = lambda _: None,
     ) -> None:
         self._listening, self._keep = listening, keep
-        self._oversized: WeakSet[Association] = WeakSet()
+        clear_spools(listening.spool)
         self._entity = _entity(listening)
         handlers: list[Any] = [
             (evt.EVT_CONN_OPEN, self._open),
             (evt.EVT_REQUESTED, self._answer_to_other_titles),
             (evt.EVT_N_EVENT_REPORT, partial(on_report, record)),
             (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
-            (evt.EVT_PDU_RECV, self._watch_size),
+            (evt.EVT_PDU_RECV, self._spool),
+            (evt.EVT_CONN_CLOSE, _drop_spool),
             (evt.EVT_REJECTED, _log_rejection),
             (evt.EVT_ACCEPTED, _log_refused_syntaxes),
             (evt.EVT_C_STORE, self._store),
@@ -83,6 +94,8 @@ class Receiver:
         assert server is not None
         server.request_queue_size = socket.SOMAXCONN
         server.server_activate()
+        # pynetdicom copies these for each association, a UID at a time, and never changes them.
+        server.contexts = _Shared(server.contexts)
         self._server = server
         self.port: int = server.server_address[1]
 
@@ -118,23 +131,37 @@ class Receiver:
         if request and request.called_ae_title in self._listening.other_titles:
             event.assoc.acceptor.ae_title = request.called_ae_title
 
-    def _watch_size(self, event: Event) -> None:
-        """Discard an object as it passes the limit, so that it is refused without being held."""
+    def _spool(self, event: Event) -> None:
+        """Once a C-STORE's command has come, its data goes to disk."""
         message = event.assoc.dimse.message
-        data = message.data_set if message else None
-        if data and data.tell() > self._listening.max_object_bytes:
-            self._oversized.add(event.assoc)
-            data.seek(0)
-            data.truncate()
+        if message is None or message.data_set is None or isinstance(message.data_set, Spool):
+            return
+        if isinstance(message, C_STORE_RQ):
+            command, contexts = message.command_set, event.assoc.accepted_contexts
+            syntax = next(c for c in contexts if c.context_id == message.context_id).transfer_syntax
+            meta = create_file_meta(
+                sop_class_uid=command.AffectedSOPClassUID,
+                sop_instance_uid=command.AffectedSOPInstanceUID,
+                transfer_syntax=syntax[0],
+            )
+            start = _PREAMBLE + encode_file_meta(meta) + message.data_set.getvalue()
+            message.data_set = self._new_spool(start)
+        elif message.data_set.tell() > self._listening.max_object_bytes:
+            # Nothing else is this large, and cut short it will not parse.
+            message.data_set.seek(0)
+            message.data_set.truncate()
+
+    def _new_spool(self, start: bytes) -> Spool:
+        return Spool(self._listening.spool, self._listening.max_object_bytes, start)
 
     def _store(self, event: Event) -> Dataset:
-        caller, limit = event.assoc.requestor.ae_title, self._listening.max_object_bytes
-        content = event.encoded_dataset()
+        caller, spool = event.assoc.requestor.ae_title, event.request.DataSet  # type: ignore[union-attr]
+        # A small object can come whole in its command's PDU.
+        spool = spool if isinstance(spool, Spool) else self._new_spool(event.encoded_dataset())
         try:
-            if event.assoc in self._oversized or len(content) > limit:
-                self._oversized.discard(event.assoc)
-                raise NoRoomError(f"the object is over the limit of {limit // 2**20} MiB")
-            self._keep(content, caller, event.assoc.acceptor.ae_title)
+            if spool.fault:
+                raise NoRoomError(spool.fault)
+            self._keep(spool.path, caller, event.assoc.acceptor.ae_title)
         except InputError as error:
             return _refusal(_CANNOT_UNDERSTAND, str(error), caller)
         except NoRoomError as error:
@@ -142,6 +169,8 @@ class Receiver:
         except Exception as error:  # noqa: BLE001 (the boundary of the association's thread)
             cause = f"the image could not be kept ({type(error).__name__})"
             return _refusal(_OUT_OF_RESOURCES, cause, caller)
+        finally:
+            spool.discard()
         success = Dataset()
         success.Status = 0
         return success
@@ -172,6 +201,12 @@ def _read(connection: socket.socket, limit: int, nr_bytes: int) -> bytearray:
     while len(data) < nr_bytes and (chunk := connection.recv(min(nr_bytes - len(data), 2**20))):
         data += chunk
     return data
+
+
+def _drop_spool(event: Event) -> None:
+    """Of an object that was broken off."""
+    if (message := event.assoc.dimse.message) and isinstance(message.data_set, Spool):
+        message.data_set.discard()
 
 
 def _refusal(status: int, cause: str, caller: str) -> Dataset:

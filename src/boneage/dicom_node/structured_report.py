@@ -1,5 +1,7 @@
 """The TID 1500 Measurement Report (PS3.16), for an assessed or a rejected image."""
 
+from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,8 +12,9 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from boneage.clinical import norms, wording
-from boneage.clinical.assessment import Assessment, Box, Region, Review
+from boneage.clinical.assessment import Assessment, Box, Review
 from boneage.dicom_node import codes
+from boneage.dicom_node.encoding import Pattern, settled
 from boneage.dicom_node.header import text, value
 from boneage.dicom_node.identity import (
     PRODUCT,
@@ -22,6 +25,7 @@ from boneage.dicom_node.identity import (
     new_uid,
     software_version,
 )
+from boneage.dicom_node.region_groups import outline, region_groups
 
 Group = sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.MeasurementsAndQualitativeEvaluations
 
@@ -39,17 +43,14 @@ def structured_report(
     three_d: bool = False,
 ) -> Dataset:
     """`voi` says how the greys were windowed; `three_d` picks the Comprehensive 3D SR class."""
-    image = Reference.to(source)
-    content = sr.MeasurementReport(
-        observation_context=_observer(review),
-        procedure_reported=codes.PROCEDURE,
-        imaging_measurements=_groups(source, result, voi),
-    )
-    language, *observer, procedure, measurements = content[0].ContentSequence
+    image, side = Reference.to(source), codes.SIDES.get(laterality(source) or "")
+    frame = _frame()
+    groups = [*_whole_group(source, result, voi, side), *region_groups(result.regions, image, side)]
     # The template's own image library would demand a spacing and an orientation of the source.
     library = _image_library(image)
     # The constructor copies and searches all that it is given, only to find this one reference.
-    content[0].ContentSequence = [library]
+    content = sr.ContainerContentItem(frame.title, template_id="1500")
+    content.ContentSequence = Sequence([library])
     report: Dataset = (sr.Comprehensive3DSR if three_d else sr.ComprehensiveSR)(
         evidence=[image.as_dataset()],
         content=content,
@@ -61,18 +62,19 @@ def structured_report(
         **new_series(_SERIES_NUMBER, "report", source, revised=predecessor is not None),
     )
     report.ContentSequence = [
-        language,
-        *observer,
+        frame.language(),
+        *_person(review),
+        *(each() for each in frame.device),
         *_subject(result),
-        procedure,
+        frame.procedure(),
         library,
-        measurements,
+        frame.measurements(ContentSequence=groups),
         _container(codes.EVALUATIONS, *_texts(result)),
     ]
     if review:
         report.VerifyingObserverSequence[0].VerificationDateTime = review.at
     copy_identity(source, report)
-    return report
+    return settled(report)
 
 
 def _verification(source: Dataset, review: Review | None) -> dict[str, Any]:
@@ -87,15 +89,36 @@ def _verification(source: Dataset, review: Review | None) -> dict[str, Any]:
     }
 
 
-def _observer(review: Review | None) -> sr.ObservationContext:
+@dataclass(frozen=True)
+class _Frame:
+    title: sr.CodedConcept
+    language: Pattern
+    device: list[Pattern]
+    procedure: Pattern
+    measurements: Pattern
+
+
+@cache
+def _frame() -> _Frame:
+    """What every report has, from highdicom's template."""
     device = sr.DeviceObserverIdentifyingAttributes(
         uid=_DEVICE_UID, name=PRODUCT, manufacturer_name=PRODUCT, model_name=PRODUCT
     )
-    person = sr.PersonObserverIdentifyingAttributes(review.reviewer) if review else None
-    return sr.ObservationContext(
-        sr.ObserverContext(sr.CodedConcept.from_code(codes.PERSON), person) if person else None,
-        sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device),
+    observer = sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
+    (root,) = sr.MeasurementReport(
+        sr.ObservationContext(observer_device_context=observer),
+        codes.PROCEDURE,
+        [sr.MeasurementsAndQualitativeEvaluations(sr.TrackingIdentifier(new_uid(), PRODUCT))],
     )
+    language, *context, procedure, measurements = map(Pattern, root.ContentSequence)
+    return _Frame(root.name, language, context, procedure, measurements)
+
+
+def _person(review: Review | None) -> list[sr.ContentItem]:
+    if review is None:
+        return []
+    person = sr.PersonObserverIdentifyingAttributes(review.reviewer)
+    return list(sr.ObserverContext(sr.CodedConcept.from_code(codes.PERSON), person))  # type: ignore[arg-type]
 
 
 def _subject(result: Assessment) -> list[sr.ContentItem]:
@@ -132,9 +155,9 @@ def _texts(result: Assessment) -> list[sr.ContentItem]:
     ]
 
 
-def _groups(source: Dataset, result: Assessment, voi: str) -> list[Group]:
+def _whole_group(source: Dataset, result: Assessment, voi: str, side: Code | None) -> Group:
     """Viewers show only groups that have coordinates, so even a rejection outlines the image."""
-    image, side = Reference.to(source), codes.SIDES.get(laterality(source) or "")
+    image = Reference.to(source)
     algorithm = sr.AlgorithmIdentification(
         name=f"{PRODUCT} {result.method}",
         version=str(result.model_version),
@@ -145,36 +168,25 @@ def _groups(source: Dataset, result: Assessment, voi: str) -> list[Group]:
         tracking = sr.TrackingIdentifier(new_uid(), title)
         if not image.is_valid:
             return sr.MeasurementsAndQualitativeEvaluations(tracking, **content)
-        x0, y0, x1, y1 = box
-        outline = np.array([[x0, y0], [x1, y0], [x1, y1], [x0, y1], [x0, y0]], float)
         on = sr.SourceImageForRegion(image.sop_class_uid, image.sop_instance_uid)
-        region = sr.ImageRegion("POLYLINE", outline, on)
+        region = sr.ImageRegion("POLYLINE", np.reshape(outline(box), (-1, 2)), on)
         return sr.PlanarROIMeasurementsAndQualitativeEvaluations(tracking, region, **content)
-
-    def region_group(region: Region) -> Group:
-        return group(
-            wording.region_title(region.name),
-            region.box,
-            finding_sites=[sr.FindingSite(codes.SITES.get(region.name, codes.HAND), side)],
-            measurements=_measured(codes.REGIONAL_AGE, region.bone_age_months) or None,
-        )
 
     sides = (value(source, keyword) for keyword in ("Columns", "Rows"))
     width, height = (side if isinstance(side, int) else 1 for side in sides)
     whole = (0, 0, width, height)
     if result.status != "assessed":
-        return [
-            group("Not assessed", whole, finding_type=codes.NOT_ATTEMPTED, algorithm_id=algorithm)
-        ]
+        return group(
+            "Not assessed", whole, finding_type=codes.NOT_ATTEMPTED, algorithm_id=algorithm
+        )
     x0, y0, x1, y1 = zip(*([region.box for region in result.regions] or [whole]), strict=True)
     site = sr.FindingSite(codes.HAND, side)
-    hand = group(
+    return group(
         "Hand",
         (min(x0), min(y0), max(x1), max(y1)),
         finding_sites=[site],
         measurements=[_bone_age(result, site, algorithm), *_further(result, algorithm)],
     )
-    return [hand, *map(region_group, result.regions)]
 
 
 def _bone_age(

@@ -66,9 +66,9 @@ def hand_greys(image: Array, points: Array) -> Array:
 
 def to_eight_bits(image: Array, greys: Array) -> Array:
     """Stretch an image so that the given greys just fit."""
-    dark, bright = np.percentile(greys, (1, 99.5)).astype(np.float32)
-    scaled = (image - dark) / max(bright - dark, np.float32(1e-6))
-    return np.asarray(np.clip((scaled + 0.1) * (255 / 1.2) + 0.5, 0, 255), np.uint8)
+    dark, bright = np.percentile(greys, (1, 99.5)).tolist()
+    gain = 255 / 1.2 / max(bright - dark, 1e-6)
+    return cv2.addWeighted(image, gain, image, 0, 255 / 12 - dark * gain, dtype=cv2.CV_8U)
 
 
 def tile_views(points: Array) -> list[View]:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
-import cv2
 import numpy as np
 
 from boneage.clinical.assessment import Box
@@ -16,13 +15,12 @@ from boneage.models.locator import Hand, locate
 from boneage.models.self_check import check_detail, check_hand
 from boneage.models.two_hands import choose_hand
 
-# Enough for an overlay, and for a hand that fills a quarter of the image.
-_WORKING_SIDE = 1000
-
 
 class Rendering(Protocol):
     @property
     def pixels(self) -> Array: ...
+    @property
+    def factor(self) -> int: ...
 
 
 R = TypeVar("R", bound=Rendering)
@@ -68,7 +66,7 @@ def prepare(renderings: Iterable[R], locator: Network, hand_pixels: int) -> tupl
     """The hand in the first rendering of an image that shows a usable one."""
     refusal = NotAssessableError("there is no image")
     for rendering in renderings:
-        image, factor = shrink(rendering.pixels)
+        image, factor = rendering.pixels.astype(np.float32, copy=False), rendering.factor
         try:
             hand, warnings = choose_hand(image, locate(image, locator), locator)
             check_hand(image, hand, factor)
@@ -79,11 +77,3 @@ def prepare(renderings: Iterable[R], locator: Network, hand_pixels: int) -> tupl
         else:
             return rendering, Prepared(image, factor, hand, aligned, warnings)
     raise refusal
-
-
-def shrink(pixels: Array, side: int = _WORKING_SIDE) -> tuple[Array, int]:
-    """To the working size by a whole factor, for which OpenCV has a quick path."""
-    factor = max(1, min(max(pixels.shape) // side, min(pixels.shape)))
-    rows, columns = (each // factor for each in pixels.shape)
-    whole = pixels[: rows * factor, : columns * factor].astype(np.float32)
-    return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA), factor

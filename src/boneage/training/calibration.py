@@ -10,7 +10,7 @@ from rich.progress import Progress
 
 from boneage.clinical.errors import InputError
 from boneage.clinical.subject import SEXES, Sex
-from boneage.dicom_node.pixels import Greys
+from boneage.dicom_node.greys import Greys
 from boneage.models.bundle import Bundle, Calibration, Card, check_unused, version_of, write_card
 from boneage.models.choice import ModelChoice
 from boneage.models.method import Reading

@@ -8,7 +8,8 @@ from rich.markup import escape
 from rich.progress import Progress
 
 from boneage.clinical.errors import InputError, NotAssessableError
-from boneage.dicom_node.pixels import Greys, renderings
+from boneage.dicom_node.greys import Greys
+from boneage.dicom_node.pixels import renderings
 from boneage.dicom_node.reading import read_file
 from boneage.models.choice import cores
 from boneage.training.manifest import Case

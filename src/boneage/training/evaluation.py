@@ -10,7 +10,7 @@ from rich.progress import Progress
 from boneage.clinical.assessment import Estimate
 from boneage.clinical.errors import InputError, NotAssessableError
 from boneage.clinical.subject import SEXES
-from boneage.dicom_node.pixels import Greys
+from boneage.dicom_node.greys import Greys
 from boneage.models.bundle import Card
 from boneage.models.model import Model
 from boneage.training.cases import each_case

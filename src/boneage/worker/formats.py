@@ -16,5 +16,8 @@ class Formats:
     fhir: bool = False
 
 
+PLAIN = Formats()
+
+
 def takes(destination: str, kind: str) -> bool:
     return destination.startswith(FHIR_PREFIX) == (kind == FHIR)

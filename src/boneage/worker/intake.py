@@ -1,8 +1,10 @@
 """Turn an arriving object into a job: once for each image, and again when it returns corrected."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from pydicom import Dataset
 from sqlalchemy import select, update
@@ -23,6 +25,8 @@ from boneage.worker.store import Store
 from boneage.worker.tables import Delivery, Job, Output, now
 
 _NO_RULE = Rule(name="")
+# One object at a time is in memory, however many associations there are.
+_READING = threading.Lock()
 _DEVICE = ("Manufacturer", "ManufacturerModelName", "StationName")
 _INHERITED = (
     "image_file",
@@ -48,10 +52,11 @@ class Intake:
     min_free_bytes: int
     rules: Sequence[Rule] = ()
 
-    def receive(self, content: bytes, caller: str, called: str | None = None) -> None:
+    def receive(self, file: Path, caller: str, called: str | None = None) -> None:
         """When this returns, the image and its job are on disk, or it needs neither."""
         try:
-            job = self.describe(content, caller, called)
+            with _READING:
+                job = self.describe(file, caller, called)
         except InputError as error:
             with self.store.writing() as session:
                 refused = _closed(Job(batch=False, caller=caller), JobStatus.ERROR, str(error))
@@ -60,7 +65,7 @@ class Intake:
         if job is None:
             return
         job.batch, job.caller = False, caller
-        self.keep_image(job, content)
+        self.keep_image(job, file)
         with self.store.writing(lock=job.sop_instance_uid) as session:
             earlier = earlier_jobs(session, job)
             if new := _still_owed(job, earlier):
@@ -70,7 +75,7 @@ class Intake:
             self.drop_image(job)
 
     def describe(
-        self, content: bytes, caller: str | None = None, called: str | None = None
+        self, content: bytes | Path, caller: str | None = None, called: str | None = None
     ) -> Job | None:
         """The job that an object would get, not yet stored. Our own output gets none."""
         image = read_dicom(content)
@@ -93,9 +98,10 @@ class Intake:
             raise InputError(fault)
         return job
 
-    def keep_image(self, job: Job, content: bytes) -> None:
+    def keep_image(self, job: Job, content: bytes | Path) -> None:
         if job.status == JobStatus.WAITING:
-            if self.store.free_bytes() - len(content) < self.min_free_bytes:
+            needed = len(content) if isinstance(content, bytes) else 0
+            if self.store.free_bytes() - needed < self.min_free_bytes:
                 raise NoRoomError("the data directory's disk is nearly full")
             job.image_file = self.store.keep("images", content)
 

@@ -9,11 +9,12 @@ from sqlalchemy import Select, select
 
 from boneage.dicom_node.sender import Parcel, Receipt
 from boneage.worker.history import note
-from boneage.worker.states import DeliveryState
+from boneage.worker.states import UNFINISHED, DeliveryState
 from boneage.worker.store import Store
-from boneage.worker.tables import Delivery, Output, now
+from boneage.worker.tables import Delivery, Job, Output, now
 
-_POLL_SECONDS = 0.2
+_POLL_SECONDS, _WATCH_SECONDS = 0.2, 0.015
+_FRESH = timedelta(seconds=5)
 # However long the backlog, a destination in trouble is called no more often than this.
 _REST_AFTER_FAILURE_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 50
@@ -49,12 +50,15 @@ class Outbox:
     lease: timedelta
     commits: bool = False
     batch_only: bool = False
+    # Workers elsewhere cannot wake it, so it looks often while a fresh study is with them.
+    watches: bool = False
 
     def step(self) -> float:
         """Send the next job's objects, and return the seconds to rest."""
-        parcels = self._take()
-        if not parcels:
-            return _POLL_SECONDS
+        # Asked first, or a result could come between the two questions and be left to wait.
+        soon = self.watches and self._expects_a_result()
+        if not (parcels := self._take()):
+            return _WATCH_SECONDS if soon else _POLL_SECONDS
         rest = 0.0
         with closing(self.send(list(parcels.values()))) as receipts:
             for receipt, number in zip(receipts, parcels, strict=True):
@@ -63,6 +67,11 @@ class Outbox:
                 if not self._record(number, receipt):
                     break
         return rest
+
+    def _expects_a_result(self) -> bool:
+        fresh = select(Job.id).where(Job.received_at > now() - _FRESH, ~Job.batch)
+        with self.store.reading() as session:
+            return session.scalar(fresh.where(Job.status.in_(UNFINISHED)).limit(1)) is not None
 
     def _take(self) -> dict[int, Parcel]:
         """A job's objects go together at first. A retry goes alone, so that it blocks no other."""

@@ -1,7 +1,7 @@
 """The one path from an image to its result: read, locate, align, estimate, interpret, report."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import tee
@@ -22,16 +22,17 @@ from boneage.clinical.assessment import (
 from boneage.clinical.errors import NotAssessableError
 from boneage.clinical.follow_up import Visit
 from boneage.clinical.subject import SEXES, Sex, Subject
+from boneage.dicom_node.greys import Greys
 from boneage.dicom_node.header import quiet, subject_of
 from boneage.dicom_node.identity import Reference, exposure, is_ours
 from boneage.dicom_node.overlay import PANE, Figure, draw_overlay
-from boneage.dicom_node.pixels import Greys, renderings
+from boneage.dicom_node.pixels import renderings
 from boneage.models.alignment import to_eight_bits
 from boneage.models.method import Reading
 from boneage.models.model import Model
 from boneage.models.portrait import portrait
-from boneage.models.preprocessing import Prepared, shrink
-from boneage.worker.formats import Formats
+from boneage.models.preprocessing import Prepared
+from boneage.worker.formats import PLAIN, Formats
 
 
 @dataclass(frozen=True)
@@ -68,36 +69,36 @@ class Outcome:
         self,
         source: Dataset,
         overlay: Image,
-        formats: Formats = Formats(),  # noqa: B008 (it is frozen)
+        formats: Formats = PLAIN,
         predecessor: Reference | None = None,
         review: Review | None = None,
-    ) -> dict[str, Dataset]:
+    ) -> Iterator[tuple[str, Dataset]]:
+        """Each DICOM object with its kind, the largest first. Each is built as it is asked for."""
         # highdicom is slow to import, and printing a result does not need it.
         from boneage.dicom_node.secondary_capture import secondary_capture
         from boneage.dicom_node.structured_report import structured_report
 
         voi, revised = self.greys.voi if self.greys else "none", predecessor is not None
         with quiet():
-            reports = {
-                "sr": structured_report(
+            yield "overlay", secondary_capture(source, overlay, revised=revised)
+            yield (
+                "sr",
+                structured_report(
                     source, self.result, voi, predecessor, review, three_d=formats.three_d
                 ),
-                "overlay": secondary_capture(source, overlay, revised=revised),
-            }
+            )
             if formats.pdf:
                 from boneage.dicom_node.pdf import encapsulated_pdf
 
-                reports["pdf"] = encapsulated_pdf(
-                    source, self.page(source), verified=bool(review), revised=revised
-                )
-        return reports
+                page = self.page(source)
+                yield "pdf", encapsulated_pdf(source, page, verified=bool(review), revised=revised)
 
     @cached_property
     def _figure(self) -> Figure | None:
         if self.prepared:
             return Figure(*portrait(self.prepared, *PANE, self.reading))
         if self.greys:
-            image, _ = shrink(self.greys.pixels)
+            image = self.greys.pixels
             return Figure(to_eight_bits(image, np.ravel(image[::4, ::4])))
         return None
 

@@ -1,5 +1,6 @@
 """Carry one claimed job through the pipeline, and record its result and deliveries at once."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
@@ -44,14 +45,19 @@ def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: F
         folder = Path(job.model_folder) if job.model_folder else None
         choice = replace(choice, method=job.method, folder=folder)
     try:
-        source = read_dicom(store.path(str(job.image_file)).read_bytes())
+        source = read_dicom(store.path(str(job.image_file)))
     except InputError as error:
         _finish(store, claim, job, Outcome(Assessment(None, "error", str(error))), [])
         return
     outcome = assess_image(source, load_model(choice), review=review, priors=priors)
     overlay = outcome.overlay(revised=predecessor is not None)
-    reports = outcome.reports(source, overlay, formats, predecessor, review)
-    outputs = [_kept(store, *each) for each in reports.items()]
+    # Each file is synced while the next object is being built.
+    with ThreadPoolExecutor(1) as writer:
+        reports = outcome.reports(source, overlay, formats, predecessor, review)
+        kept = {
+            kind: writer.submit(_kept, store, kind, each, encoded(each)) for kind, each in reports
+        }
+    outputs = [kept[kind].result() for kind in ("sr", "overlay", "pdf") if kind in kept]
     if formats.fhir or any(takes(each, FHIR) for each in job.destinations):
         file = store.keep("results", outcome.fhir(source), "json")
         uids = {"series_uid": "", "sop_class_uid": "", "sop_instance_uid": fhir_id(source)}
@@ -84,10 +90,10 @@ def _predecessor(session: Session, job: Job) -> Reference | None:
     return None
 
 
-def _kept(store: Store, kind: str, report: Dataset) -> Output:
+def _kept(store: Store, kind: str, report: Dataset, content: bytes) -> Output:
     return Output(
         kind=kind,
-        file=store.keep("results", encoded(report)),
+        file=store.keep("results", content),
         series_uid=report.SeriesInstanceUID,
         sop_class_uid=report.SOPClassUID,
         sop_instance_uid=report.SOPInstanceUID,

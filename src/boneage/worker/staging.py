@@ -11,7 +11,7 @@ from boneage.dicom_node.reading import read_dicom
 from boneage.models.alignment import hand_greys, to_eight_bits
 from boneage.models.geometry import Array, View, hand_length, upright_view
 from boneage.models.method import Reading
-from boneage.models.preprocessing import Prepared, shrink
+from boneage.models.preprocessing import Prepared
 from boneage.worker.pipeline import Outcome
 from boneage.worker.scene import Line, Pose, Scene
 
@@ -36,12 +36,12 @@ def radiograph_under(scene: Scene, content: bytes) -> bytes:
     """A JPEG, with bright bones and the hand's own contrast."""
     try:
         with quiet():
-            every = list(renderings(read_dicom(content)))
+            # Without a size to stretch it to, the picture must keep the source's own.
+            every = list(renderings(read_dicom(content), _SHOWN_SIDE if scene.size else 2**16))
     except NotAssessableError as error:
         raise InputError(str(error)) from None
     greys = next((each for each in every if each.voi == scene.voi), every[0])
-    # Without a size to stretch it to, the picture must keep the source's own.
-    image, factor = shrink(greys.pixels, _SHOWN_SIDE if scene.size else max(greys.pixels.shape))
+    image, factor = greys.pixels, greys.factor
     levels = image[::4, ::4]
     if pose := scene.pose:
         image = -image if pose.inverted else image

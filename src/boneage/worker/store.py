@@ -110,22 +110,26 @@ class Store:
     def path(self, file: str) -> Path:
         return self.address.data_dir / file
 
-    def keep(self, kind: str, content: bytes, suffix: str = "dcm") -> str:
+    def keep(self, kind: str, content: bytes | Path, suffix: str = "dcm") -> str:
         """Put a file safely on disk under a name of our own, never one that a sender chose."""
         name = uuid.uuid4().hex
         file = f"{kind}/{name[:2]}/{name}.{suffix}"
         self.write(file, content)
         return file
 
-    def write(self, file: str, content: bytes) -> None:
+    def write(self, file: str, content: bytes | Path) -> None:
+        """A path is a file in the data directory, which is moved."""
         path = self.path(file)
         for folder in (path.parents[1], path.parent):
             with suppress(FileExistsError):
                 folder.mkdir(mode=0o700)
                 _sync_folder(folder.parent)
         try:
-            with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
-                stream.write(content)
+            if isinstance(content, Path):
+                shutil.move(content, path)
+            mode = "wb" if isinstance(content, bytes) else "r+b"
+            with open(path, mode, opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
+                stream.write(content if isinstance(content, bytes) else b"")
                 stream.flush()
                 os.fsync(stream.fileno())
         except OSError:

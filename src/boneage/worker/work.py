@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from boneage.clinical.errors import InputError
 from boneage.models.choice import ModelChoice
-from boneage.worker import leases
+from boneage.worker import leases, process_tuning
 from boneage.worker.formats import Formats
 from boneage.worker.leases import Claim
 from boneage.worker.logs import Logging, whereabouts
@@ -23,12 +23,19 @@ class Work:
     job_seconds: float
     at_once: int
     logging: Logging
+    niceness: int = 0
 
     def warm_up(self) -> None:
         from boneage.worker.processing import warm_up
 
         self.logging.start()
+        # First, since only threads that start later take these on.
+        process_tuning.give_way(self.niceness)
+        process_tuning.keep_one_heap()
+        process_tuning.reuse_memory()
+        process_tuning.switch_promptly()
         warm_up(self.model)
+        process_tuning.forget_imports()
 
     def claim(self, *, batch_only: bool = False) -> list[Claim]:
         store = open_store(self.store)

@@ -1,0 +1,100 @@
+"""Score all six methods, and the two ways of finding regions that the papers bring.
+
+Usage: python benchmarks/methods.py DATA, the folder that docs/development.md describes.
+"""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from rich.progress import Progress
+
+from boneage.clinical.errors import NotAssessableError
+from boneage.dicom_node.pixels import renderings
+from boneage.dicom_node.reading import read_file
+from boneage.models.bundle import SHIPPED, shipped_methods
+from boneage.models.choice import ModelChoice
+from boneage.models.fingertips import silhouette
+from boneage.models.geometry import RAYS, Array, hand_length, transform, upright_view
+from boneage.models.method import pictures, steady
+from boneage.models.methods.unet_transformer import BONE_ROWS, SIDES
+from boneage.models.model import load_model
+from boneage.models.preprocessing import Prepared
+from boneage.training.evaluation import evaluate
+from boneage.training.manifest import Case, read_manifest
+from boneage.training.region_labels import read_region_labels
+
+# In hand lengths, from the locator's landmark on the distal phalanx.
+NEAR_A_TIP = 0.12
+
+
+def accuracy(data: Path) -> None:
+    for name in shipped_methods():
+        model = load_model(ModelChoice(name, threads=1))
+        size = sum(file.stat().st_size for file in (SHIPPED / name).glob("[!l]*")) / 1e6
+        print(f"{name}: {size:.1f} MB without the locator")
+        for manifest in ("test.csv", "test_large.csv", "val.csv"):
+            cases = read_manifest(data / "rsna" / manifest)
+            scores = evaluate(model, cases, Progress(disable=True)).scores()
+            by_sex = {sex: each["mae_months"] for sex, each in scores["by_sex"].items()}
+            figures = ("mae_months", "mae_interval_months", "rejected", "method_scores")
+            print(f"  {manifest}:", *(scores[each] for each in figures), by_sex)
+
+
+def overlap(one: Array, other: Array, sizes: Array) -> Array:
+    """The IoU of boxes of the same sizes round two sets of centres."""
+    shared = np.clip(sizes - np.abs(one - other), 0, None).prod(axis=1)
+    return shared / (2 * sizes.prod(axis=1) - shared)
+
+
+def unet(data: Path, hands: dict[Case, Prepared]) -> None:
+    """As in the paper, the truth is a square round each drawn bone's centre."""
+    model, by_id = load_model(ModelChoice("unet-transformer")), {c.id: p for c, p in hands.items()}
+    labels = read_region_labels(data / "regions/bones.csv", data / "regions/joints.csv", set(by_id))
+    right = {"the paper's squares": [], "the drawn boxes' sizes": []}
+    for name, label in labels.items():
+        if np.isfinite(label.sizes[BONE_ROWS]).all():
+            hand, extent = by_id[name], np.array(by_id[name].image.shape[::-1])
+            found = hand.in_image(model.method.find_bones(model.learnt, hand.aligned))
+            squares = np.outer(SIDES * hand_length(hand.hand.points), (1, 1))
+            drawn = label.centres[BONE_ROWS] * extent - 0.5
+            for hits, sizes in zip(
+                right.values(), (squares, label.sizes[BONE_ROWS] * extent), strict=True
+            ):
+                hits.append(overlap(found, drawn, sizes) > 0.5)
+    for name, hits in right.items():
+        precision, success = np.mean(hits), np.all(hits, axis=1).mean()
+        print(f"U-Net, {len(hits)} hands, {name}: precision {precision:.1%}, all 13 {success:.1%}")
+
+
+def fingertips(hands: dict[Case, Prepared]) -> None:
+    def finds(picture: Array, matrix: Array, points: Array) -> bool:
+        with suppress(NotAssessableError):
+            tips = transform(matrix, silhouette(picture).tips)
+            gaps = np.linalg.norm(tips[:, None] - points[[ray[-1] for ray in RAYS]], axis=-1)
+            return bool(gaps.min(axis=0).max() < NEAR_A_TIP * hand_length(points))
+        return False
+
+    raw, upright = [], []
+    for hand in hands.values():
+        view = upright_view(points := hand.aligned.points)
+        raw.append(finds(hand.image, np.eye(2, 3), hand.hand.points))
+        upright.append(
+            finds(pictures(hand.aligned, [view], 256, steady)[0], view.matrix(256), points)
+        )
+    print(f"Five right fingertips: {np.mean(raw):.1%} as they come, {np.mean(upright):.1%} upright")
+
+
+def main(data: Path) -> None:
+    model, hands = load_model(ModelChoice()), {}
+    for case in read_manifest(data / "rsna" / "val.csv"):
+        with suppress(NotAssessableError):
+            hands[case] = model.prepare(renderings(read_file(case.image)))[1]
+    fingertips(hands)
+    unet(data, hands)
+    accuracy(data)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
