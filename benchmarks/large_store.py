@@ -1,50 +1,100 @@
-"""Time what runs all day on a store of ten thousand jobs, and on one of a million.
+"""Time what runs all day, and the console's pages, on ten thousand jobs and on a million.
 
 Usage: PYTHONPATH=tests python benchmarks/large_store.py
 """
 
+import json
 import statistics
 import tempfile
 import timeit
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import requests
 from sqlalchemy import text
-from support import servers
+from support import console, servers
+from support.images import hand
 
+import boneage
+from boneage.http_server import serving_http
+from boneage.settings import Settings
 from boneage.worker import figures, leases, ledger
 from boneage.worker.states import JobStatus
 from boneage.worker.store import Store, StoreAddress
 
-# One job in fifty was rejected, and the newest 500 are waiting.
+# Each child has three studies, one in fifty was rejected, and the newest 500 are waiting. A tenth
+# came in the last year, which is what the quality page reads.
 FILL = """
 WITH RECURSIVE numbers(n) AS (SELECT :first + 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < :last)
 INSERT INTO jobs (id, status, standing, batch, received_at, attempts, sop_instance_uid, pixel_print,
-                  study_uid, accession, patient_id, issuer, patient_name, destinations)
+                  study_uid, accession, patient_id, issuer, patient_name, destinations, birth_date,
+                  study_date, device, model_version, result)
 SELECT n,
        CASE WHEN n > :last - 500 THEN 'waiting' WHEN n % 50 = 0 THEN 'rejected' ELSE 'assessed' END,
-       'current', n % 2 = 0, CURRENT_TIMESTAMP, 0, '2.25.' || n, '', '', '', '', '', '', '[]'
+       'current', n < 0, CASE WHEN n > 0.9 * :last THEN CURRENT_TIMESTAMP ELSE '2001-01-01 00:00:00' END,
+       0, '2.25.' || n, '', '', 'A' || n, 'P' || (n / 3), '', 'NAME' || (n / 3) || '^GIVEN', '[]',
+       '2016-03-14', '2026-06-01', 'Device ' || (n % 20), 'one', '{result}'
 FROM numbers
+"""
+FILL_OUTPUTS = """
+INSERT INTO outputs (id, job_id, kind, series_uid, sop_class_uid, sop_instance_uid)
+SELECT id, id, 'sr', '', '', '2.26.' || id FROM jobs WHERE id >= :first
+"""
+FILL_DELIVERIES = """
+INSERT INTO deliveries (id, output_id, destination, batch, state, attempts, queued_at, due_at)
+SELECT id, id, 'PACS', id < 0, CASE WHEN id % 2000 = 0 THEN 'refused' ELSE 'sent' END, 1,
+       CURRENT_TIMESTAMP, CURRENT_TIMESTAMP
+FROM outputs WHERE id >= :first
 """
 WORK = {
     "Claim a job": lambda store: leases.claim(store, 60),
-    "List the newest 50": lambda store: ledger.list_jobs(store, None, 50),
     "List the newest 50 rejected": lambda store: ledger.list_jobs(store, JobStatus.REJECTED, 50),
     "Sweep": leases.sweep,
     "Health": figures.overview,
 }
+PAGES = {
+    "Worklist": "/",
+    "Worklist, refused deliveries": "/?delivery=refused",
+    "Search for a whole ID or accession": "/?q=P1234",
+    "Search for a rare name": "/?q=name1234+given",
+    "A filter that nothing matches": "/?conclusion=advanced",
+    "A study": "/studies/5000",
+    "Quality": "/quality",
+}
+
+
+def fill(store: Store, first: int, last: int) -> None:
+    result = json.dumps(boneage.assess(hand()).as_dict()).replace("'", "''").replace(":", r"\:")
+    with store.writing() as session:
+        session.execute(
+            text("UPDATE jobs SET status = 'assessed', received_at = '2001-01-01 00:00:00'")
+        )
+        for statement in (FILL.replace("{result}", result), FILL_OUTPUTS, FILL_DELIVERIES):
+            session.execute(text(statement), {"first": first, "last": last})
+        if store.engine.name == "postgresql":
+            session.execute(text("ANALYZE"))  # As its autovacuum would have.
+
+
+def median(call: Callable[[], object], times: int) -> float:
+    return 1000 * statistics.median(timeit.repeat(call, number=1, repeat=times))
 
 
 def milliseconds(store: Store) -> list[list[float]]:
     store.prepare()
-    columns = []
-    for first, last in ((1, 10_000), (10_001, 1_000_000)):
-        with store.writing() as session:
-            session.execute(text("UPDATE jobs SET status = 'assessed'"))
-            session.execute(text(FILL), {"first": first, "last": last})
-            if store.engine.name == "postgresql":
-                session.execute(text("ANALYZE"))  # As its autovacuum would have.
-        runs = (timeit.repeat(lambda w=w: w(store), number=1, repeat=41) for w in WORK.values())
-        columns.append([1000 * statistics.median(each) for each in runs])
+    console.add_accounts(store)
+    columns, port = [], servers.free_port()
+    with serving_http(Settings(http_port=port), store), requests.Session() as browser:
+        url, browser.trust_env = f"http://127.0.0.1:{port}", False
+        browser.post(f"{url}/login", {"login": "viewer", "password": console.PASSWORD})
+
+        def load(path: str) -> None:
+            browser.get(url + path).raise_for_status()
+
+        for first, last in ((1, 10_000), (10_001, 1_000_000)):
+            fill(store, first, last)
+            pages = [median(partial(load, path), 3) for path in PAGES.values()]
+            columns.append([median(partial(work, store), 41) for work in WORK.values()] + pages)
     store.engine.dispose()
     return columns
 
@@ -55,5 +105,7 @@ if __name__ == "__main__":
         table += milliseconds(Store(StoreAddress(Path(folder, "b"), f"{url}/postgres")))
     print("| Milliseconds | SQLite, 10,000 | A million | PostgreSQL, 10,000 | A million |")
     print("|---|---|---|---|---|")
-    for name, *times in zip(WORK, *table, strict=True):
-        print(f"| {name} | {' | '.join(f'{each:.1f}' for each in times)} |")
+    for name, *times in zip([*WORK, *PAGES], *table, strict=True):
+        print(
+            f"| {name} | {' | '.join(f'{each:.1f}' if each < 10 else f'{each:,.0f}' for each in times)} |"
+        )

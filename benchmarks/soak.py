@@ -1,6 +1,7 @@
 """Send many full-size studies over 32 associations while every part of a site fails in turn.
 
-Usage: PYTHONPATH=tests python benchmarks/soak.py MANIFEST.csv STUDIES embedded|distributed
+Usage: PYTHONPATH=tests python benchmarks/soak.py MANIFEST.csv STUDIES embedded|distributed [calm]
+With `calm` nothing fails, so that memory is read in unbroken processes.
 """
 
 import itertools
@@ -27,7 +28,11 @@ from boneage.training.manifest import read_manifest
 ASSOCIATIONS = 32
 SECONDS_BETWEEN_FAULTS = (4, 12)
 # Shorter than the defaults, so that less of the run is spent waiting for leases to end.
-SETTINGS = {"BONEAGE_JOB_SECONDS": "20", "BONEAGE_NETWORK_TIMEOUT_SECONDS": "15"}
+SETTINGS = {
+    "BONEAGE_JOB_SECONDS": "20",
+    "BONEAGE_NETWORK_TIMEOUT_SECONDS": "15",
+    "BONEAGE_HTTP_PORT": "0",
+}
 
 
 def send(site: Site, hands: list[Dataset], number: int) -> tuple[str, str]:
@@ -51,14 +56,14 @@ def break_things(site: Site, stop: threading.Event) -> int:
     raise AssertionError
 
 
-def memory(site: Site) -> list[int]:
-    """Resident MB of the receiver and of the process that holds the model."""
+def memory(site: Site, kind: str = "VmRSS") -> list[int]:
+    """Resident MB, now or at their most (VmHWM), of the receiver and of the process that holds the model."""
     pids = [site.processes["node"].pid, *site.children("worker" if site.distributed else "node")]
     states = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
-    return [int(re.search(r"VmRSS:\s+(\d+)", state)[1]) // 1000 for state in states]
+    return [int(re.search(rf"{kind}:\s+(\d+)", state)[1]) // 1000 for state in states]
 
 
-def main(manifest: Path, count: int, way: str) -> None:
+def main(manifest: Path, count: int, way: str, calm: str = "") -> None:
     hands = [
         radiograph(read_file(case.image).pixels, replace(SYNTHETIC_SUBJECT, sex=case.sex))
         for case in read_manifest(manifest)
@@ -70,9 +75,13 @@ def main(manifest: Path, count: int, way: str) -> None:
         ThreadPoolExecutor(ASSOCIATIONS) as senders,
         ThreadPoolExecutor(1) as saboteur,
     ):
-        faults = saboteur.submit(break_things, site, stop)
+        faults = saboteur.submit(int if calm else partial(break_things, site, stop))
         try:
-            studies = list(senders.map(partial(send, site, hands), range(count)))
+            studies = []
+            for study in senders.map(partial(send, site, hands), range(count)):
+                studies.append(study)
+                if calm and len(studies) % (count // 4) == 0:
+                    print(f"With {len(studies)} received, receiver and worker MB: {memory(site)}")
             # The last part runs without faults, so that memory is watched in unbroken processes.
             eventually(lambda: len(site.pacs.studies) >= count // 2, 3600)
         finally:
@@ -81,6 +90,7 @@ def main(manifest: Path, count: int, way: str) -> None:
         for share in (0.6, 0.7, 0.8, 0.9, 1.0):
             eventually(lambda share=share: len(site.pacs.studies) >= share * count, 3600)
             print(f"At {len(site.pacs.studies)} studies, receiver and worker MB: {memory(site)}")
+        print(f"At their most, since each last started: {memory(site, 'VmHWM')}")
         eventually(lambda: all(len(site.pacs.holds(study)) >= 2 for study, _ in studies), 300)
         held = [(site.pacs.holds(study), patient) for study, patient in studies]
         jobs = site.jobs("--limit", 10 * count)
@@ -95,4 +105,4 @@ def main(manifest: Path, count: int, way: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    main(Path(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:])

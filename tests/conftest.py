@@ -14,6 +14,8 @@ from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
 from boneage.worker.store import StoreAddress, open_store
 
+# Two test processes share the cores with their servers, where spinning thread pools would crawl.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 # Tests write the irregular headers that equipment does.

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -76,8 +75,7 @@ def working(settings: Settings, *, batch_only: bool = False) -> Iterator[Callabl
 
     On the way out, the jobs and deliveries in hand are finished.
     """
-    # Receiving comes before assessing, and a live study before a batch.
-    work = replace(work_of(settings), niceness=19 if batch_only else 5)
+    work = work_of(settings)
     store = open_store(work.store)
 
     def sweep() -> float:

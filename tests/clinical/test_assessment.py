@@ -72,7 +72,7 @@ def test_mature_and_very_young_hands_are_assessed_with_a_warning():
     assert (mature.status, young.status) == ("assessed", "assessed")
     assert "maturity" in mature.warnings[0]
     assert "younger" in young.warnings[0]
-    assert "check the patient" in young.warnings[1]
+    assert "birth date may be wrong" in young.warnings[1]
 
 
 @pytest.mark.parametrize(

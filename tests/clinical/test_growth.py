@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boneage.clinical import wording
-from boneage.clinical.assessment import Estimate, Review, interpret, rejected, verify
+from boneage.clinical.assessment import Estimate, Review, interpret, verify
 from boneage.clinical.errors import InputError
 from boneage.clinical.follow_up import Visit, growth_chart
 from boneage.clinical.standards import STANDARD_MONTHS, Standard, nearest_standard
@@ -119,10 +119,23 @@ def test_the_chart_puts_each_study_in_order_over_the_band():
 
 
 def test_a_correction_moves_all_that_follows_from_the_age():
-    accepted, corrected = (verify(BOY, result(), Review("A^B", "", m, "M")) for m in (159, 120))
+    accepted, corrected = (
+        verify(BOY, Review("A^B", "", m, "M", 152.4, result().estimate)) for m in (159, 120)
+    )
     assert accepted == replace(result(), verified_by="A^B", model_bone_age_months=159)
     assert (corrected.conclusion, corrected.interval_months) == ("delayed", None)
     assert corrected.predicted_adult_height_cm == result(120).predicted_adult_height_cm
     assert "as read by the radiologist" in wording.impression(corrected)
-    by_eye = verify(BOY, rejected(BOY, "the wrist is cut off"), Review("A^B", "", 120, "M"))
+    by_eye = verify(BOY, Review("A^B", "", 120, "M", 152.4))
     assert by_eye == replace(corrected, model_bone_age_months=None)
+    assert verify(BOY, Review("A^B", "", 120, "M")).predicted_adult_height_cm is None
+
+
+@given(st.floats(90, 130), st.floats(90, 130))
+def test_the_change_in_words_is_that_between_the_printed_ages(before, now):
+    prior = Visit("2025-06-01", 144, round(before, 1), None, False)
+    words = wording.impression(replace(result(now), priors=[prior]))
+    moved = round(round(now, 1)) - round(prior.bone_age_months)
+    assert ("is unchanged" if moved == 0 else f" {wording.spelt_out(abs(moved))}") in words.split(
+        "; on"
+    )[1]

@@ -16,6 +16,7 @@ from support.console import PASSWORD
 from support.images import encoded, hand, no_hand
 from support.jobs import jobs, receive
 from support.needs import program
+from support.reports import impression
 
 import boneage
 from boneage.console import login, oversight, study, uploads, worklist
@@ -197,3 +198,18 @@ def test_a_console_on_its_own_serves_tls_with_accounts_from_the_command_line(sto
         assert "Being issued" in session.get(f"{url}/studies/1").text
     (latest,) = servers.records(servers.run("users", "audit", "--job", 1, "--json", env=env))
     assert (latest["login"], latest["action"]) == ("ann", "viewed")
+
+
+def test_a_slip_in_a_review_is_stopped_and_a_lapsed_one_is_not_silent(clinic):
+    job, _ = clinic.study()
+    session, url = clinic.session("radiologist"), f"{clinic.url}/studies/{job}/review"
+    for slip, cause in (({"height_cm": "1,41"}, "not plausible"), ({"months": "10"}, "As typed")):
+        assert cause in session.post(url, session.key | slip).text
+    lapsed = requests.post(url, session.key)
+    assert ("nothing was done" in lapsed.text, f'value="/studies/{job}"' in lapsed.text) == (
+        True,
+        True,
+    )
+    assert jobs(clinic.store)[-1]["id"] == job
+    session.post(url, session.key | {"months": "10", "meant": "on"})
+    assert "Bone age is 10 months" in impression(clinic.results()["SR"])

@@ -109,6 +109,7 @@ def test_accepting_then_correcting_each_issue_a_verified_report(page, clinic, tm
     press(page, "Go back")
     page.get_by_label("Years").fill("7")
     page.get_by_label("Months").fill("6")
+    page.get_by_label("As typed").check()
     press(page, "Correct and verify")
     corrected = clinic.results()
     expect(page.locator("#bone-age")).to_have_text("7 y 6 m")

@@ -1,6 +1,7 @@
 """The complete report: height and follow-up in the SR, the PDF, and FHIR."""
 
 import json
+from dataclasses import replace
 from io import BytesIO
 
 import highdicom
@@ -12,13 +13,22 @@ from support.reports import assert_valid, identity, impression, items, number
 from support.servers import records, run
 
 import boneage
-from boneage.clinical.assessment import Review
+from boneage.clinical.assessment import Estimate, Review
 from boneage.clinical.follow_up import Visit
 from boneage.worker.formats import Formats
 from boneage.worker.pipeline import assess_image
 
 PRIOR = Visit("2025-06-01", 110.6, 110, "older", False)
-REVIEW = Review("Müller^Zoë", "20270102101500+0100", 132, "M", 141)
+REVIEW = Review(
+    "Müller^Zoë",
+    "20270102101500+0100",
+    132,
+    "M",
+    141,
+    Estimate(125, (115, 135), (), False),
+    "default",
+    "seen",
+)
 CASES = {
     "plain": ({}, None, []),
     "growing": ({"PatientSize": 1.4}, None, [PRIOR]),
@@ -29,7 +39,7 @@ CASES = {
         [],
     ),
     "no hand": ({"pixels": no_hand()}, None, []),
-    "read by eye": ({"pixels": no_hand()}, REVIEW, []),
+    "read by eye": ({"pixels": no_hand()}, replace(REVIEW, estimate=None), []),
     "undecodable": ({"PixelData": bytes(10)}, None, []),
 }
 
@@ -90,7 +100,8 @@ def test_a_corrected_sr_is_verified_and_keeps_the_models_number_apart(model):
         REVIEW.at,
     )
     assert number(sr, "85151-9") == 132
-    assert number(sr, "MODELAGE") == boneage.assess(hand()).bone_age_months
+    assert number(sr, "MODELAGE") == 125
+    assert items(sr, "111003")[0].TextValue == "seen"
     assert items(items(sr, "85151-9")[0], "111001") == items(sr, "INTERVAL90LO") == []
 
 
@@ -114,9 +125,20 @@ def test_a_name_stays_text_on_one_page(model, name):
 
 def test_assess_takes_a_height_and_writes_the_further_outputs(tmp_path):
     image = saved(hand(PatientSize=1.2), tmp_path / "hand.dcm")
-    words = ("--height-cm", "141,5", "--also", "PDF,fhir", "--out", tmp_path / "out", "--json")
+    words = (
+        "--height-cm",
+        "141,5",
+        "--also",
+        "PDF,fhir",
+        "--out",
+        tmp_path / "out",
+        "--json",
+        "--birth-date",
+        "2015-01-01",
+    )
     (record,) = records(run("assess", image, *words))
     assert record["height_cm"] == 141.5
     assert record["predicted_adult_height_cm"] > 160
+    assert "Born 2015-01-01" in PdfReader(tmp_path / "out/hand-report.pdf").pages[0].extract_text()
     ends = {file.name.removeprefix("hand-") for file in (tmp_path / "out").iterdir()}
     assert ends == {"overlay.png", "overlay.dcm", "sr.dcm", "pdf.dcm", "report.pdf", "fhir.json"}

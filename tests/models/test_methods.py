@@ -16,7 +16,7 @@ from boneage.dicom_node.header import encoded
 from boneage.dicom_node.rules import Rule
 from boneage.models.bundle import Bundle, shipped_methods
 from boneage.models.choice import ModelChoice
-from boneage.models.method import Learnt
+from boneage.models.method import Learnt, Reading
 from boneage.models.methods import method_names
 from boneage.models.model import load_model
 from boneage.models.torch_engine import TorchNetwork
@@ -109,3 +109,9 @@ def test_its_card_holds_what_it_scores_and_that_meets_its_target(method, data):
     assert scores["mae_months"] == pytest.approx(card["test.csv"]["mae_months"], abs=0.03)
     assert scores["mae_months"] <= PUBLISHED[method][0]
     assert scores["rejected"] <= 2
+
+
+@pytest.mark.parametrize("months", [float("nan"), float("inf"), 400, -50])
+def test_an_impossible_answer_is_never_reported(model, monkeypatch, months):
+    monkeypatch.setattr(type(model.method), "read", lambda *_: Reading(months))
+    assert "no possible bone age" in assess_image(hand(), model).result.reason

@@ -14,12 +14,14 @@ from support.needs import ROOT
 import boneage
 from boneage.clinical.errors import InputError
 from boneage.models import methods
+from boneage.models.bundle import SHIPPED
 from boneage.models.methods import method_named, method_names
 from boneage.training import loop
 from boneage.training.batches import Batches
 from boneage.training.examples import Example
 from boneage.training.lessons import lesson_for
 from boneage.training.manifest import read_manifest
+from boneage.training.start import Start
 from boneage.training.team import Team
 from boneage.training.train import Recipe, train
 
@@ -142,3 +144,28 @@ def test_the_guides_one_module_is_a_whole_method(archive, monkeypatch):
         boneage.assess(hand(), method="carpals-only")
     result = trained(archive, "carpals-only", start="random")[1]()
     assert (result.method, [each.name for each in result.regions]) == ("carpals-only", ["carpals"])
+    assert (
+        "learnt from no female hands"
+        in boneage.assess(hand(), sex="F", model=archive.parent / "out").reason
+    )
+
+
+@pytest.mark.parametrize(
+    ("method", "recipe", "cause"),
+    [
+        ("mscs", {"start": "random"}, "sex M from 0 to 36 months, and no hand"),
+        ("maal", {"start": "shipped", "changes": {"backbone": "resnet34"}}, "cannot start from"),
+        ("four-region", {"start": "default"}, "cannot start from"),
+        ("maal", {"start": "default", "preset": "paper"}, "cannot start from"),
+    ],
+)
+def test_a_run_that_would_leave_weights_untrained_is_refused(archive, method, recipe, cause):
+    with pytest.raises(InputError, match=cause):
+        trained(archive, method, **recipe)
+
+
+def test_another_methods_trunk_is_taken_whole():
+    start = Start.named(str(SHIPPED / "mscs"), "maal", "compact")
+    stored = start.bundle.arrays("age")["branches.trunk.layer3.1.conv2.weight"]
+    trunk = start.build(method_named("maal", "compact"), "age").trunk
+    assert (trunk["layer3"][1].conv2.weight.detach().numpy() == stored).all()

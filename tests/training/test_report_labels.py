@@ -40,6 +40,12 @@ READ = {
     "患儿,男,10岁。骨龄约12岁半。": 150,
     "实际年龄9岁3个月,骨龄相当于十二岁六个月": 150,
     "骨龄12至13岁": 150,
+    "骨龄介于12岁与13岁之间": 150,
+    "Bone age: 12 year(s) 6 month(s)": 150,
+    "The bone age is 12 years and\n6 months.": 150,
+    "Bone age (years): 12.5": 150,
+    "COMPARISON: None\nIMPRESSION: Normal bone age of 12 years.": 144,
+    "DOB: 01/02/2012 Bone age: 12 years Standard deviation: 10 months": 144,
     "骨龄：１２～１３岁之间": 150,  # noqa: RUF001
 }
 REFUSED = [
@@ -74,6 +80,28 @@ REFUSED = [
     "骨龄落后2岁",
     "骨龄15岁以上",
     "年龄12岁6个月",
+    "Delayed bone age by 2 years",
+    "Chronological age exceeds bone age by 2 years",
+    "Bone age is 2 years under the chronological age",
+    "Bone age is 2 years\nbehind the chronological age",
+    "CA - BA = 2 years",
+    "Bone age -2 years",
+    "Recommend follow-up bone age in 1 year",
+    "XR BONE AGE\n\n9 years old, short stature",
+    "XR BONE AGE 1-2 VIEWS",
+    "Bone age: 9 y/o F with precocious puberty",
+    "Chronologic Age | Bone Age\n10y | 12y",
+    "COMPARISON:\nBone age 10 years\nFINDINGS: No change.",
+    "Bone age was 10 years, and is now 12 years.",
+    "Bone age was 10 years, on 3/4/2021.",
+    "Bone age: 10 years. ADDENDUM: should read 12 years.",
+    "Bone age is consistent with 10 years chronological age",
+    "Bone age is between 1 and 2 standard deviations below the mean",
+    "Bone age at most 3 months",
+    "Bone age 10 years (carpals) and 12 years (phalanges)",
+    "实际年龄大于骨龄2岁",
+    "半年前骨龄10岁",
+    "骨龄3岁以内",
 ]
 
 
@@ -105,7 +133,7 @@ def test_an_archive_gives_its_hands_and_lists_each_row_that_it_cannot_use(tmp_pa
     for name, header in studies.items():
         saved(hand(hand_pixels(8), **header), tmp_path / "deep" / name)
     (tmp_path / "reports.csv").write_text(
-        'Reports\n\nAccession Number;Report Text\na1;"SECRET, 9 y.\nBone age; no: bone age 10 y"\n'
+        'Reports\n\nAccession Number;Report Text\na1;"SECRET, age 9 y; short.\nBone age 10 y"\n'
         "A2;12y\nA3;SECRET is 12y\nA4;12y\nA5;12y\nA5;13y\n"
     )
     listed = []
@@ -127,3 +155,27 @@ def test_no_child_is_on_both_sides_of_the_split(tmp_path_factory, patients):
     assert not {each.patient for each in kept} & {each.patient for each in held}
     with pytest.raises(InputError, match="patient of"):
         split_by_patient(cases, [Case("", folder / "other", "M", 100, patients[0])], 0)
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ('image,sex,report\na,M,"See chart\nb,M,Bone age 15 years\n', "no table from line 2"),
+        ("image,sex,report\na,M,Bone age 10 years\na,M,It should read 12 years\n", "no usable"),
+        ("image,sex,Bone Age,report\na,M,12.5,Bone age 12 years 6 months\n", "look like years"),
+    ],
+)
+def test_a_table_that_would_mislabel_a_child_is_refused(tmp_path, table, cause):
+    for name in "ab":
+        (tmp_path / name).touch()
+    (tmp_path / "reports.csv").write_text(table)
+    with pytest.raises(InputError, match=cause):
+        read_manifest(tmp_path / "reports.csv", None, print)
+
+
+def test_an_id_that_de_identification_gave_to_everyone_is_no_patient(tmp_path):
+    for name in "abc":
+        (tmp_path / name).touch()
+    rows = "a,M,99,ANON,1\nb,F,99,ANON,2\nc,F,99,P7,3\n"
+    (tmp_path / "all.csv").write_text(f"image,sex,bone_age_months,Patient,MRN\n{rows}")
+    assert [case.patient for case in read_manifest(tmp_path / "all.csv")] == ["", "", "p7"]

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import permutations
 
 import pytest
+from sqlalchemy import update
 from support.images import changed, encoded, hand, hand_pixels
 from support.jobs import (
     NOWHERE,
@@ -29,10 +30,12 @@ from boneage.console.quality import Tally, quality
 from boneage.models.choice import ModelChoice
 from boneage.settings import Settings
 from boneage.training.manifest import read_manifest
-from boneage.worker import ledger, reviews
+from boneage.worker import ledger, processing, reviews
 from boneage.worker.formats import Formats
 from boneage.worker.outbox import Outbox
 from boneage.worker.reprocessing import Batch, Passed
+from boneage.worker.results import result_of
+from boneage.worker.tables import Delivery, Job
 
 
 def studied(store, day, **header):
@@ -46,7 +49,12 @@ def priors(job):
 
 
 def review(store, number, months=100, sex="M"):
-    return reviews.add_review(store, number, Review("A^B", "20270102", months, sex), "login")
+    with store.reading() as session:
+        seen = result_of(session.get(Job, number))
+    given = Review(
+        "A^B", "20270102", months, sex, None, seen.estimate, seen.method, seen.model_version
+    )
+    return reviews.add_review(store, number, given, "login")
 
 
 @pytest.mark.parametrize("order", list(permutations(["2023", "2024", "2025"]))[::2])
@@ -195,3 +203,92 @@ def test_a_fhir_server_gets_the_bundle_alone_and_a_pacs_the_rest(store):
         *((kind, "pending") for kind in ("sr", "overlay", "pdf")),
         ("fhir", "sent"),
     ]
+
+
+def test_a_report_that_cites_another_child_is_issued_again_without_it(store):
+    prior = studied(store, "20240601")
+    studied(store, "20260601")
+    review(store, 2)
+    work_off(store)
+    receive(store, changed(prior, PatientID="OTHER"))
+    work_off(store)
+    *_, cited, again, _ = jobs(store)
+    assert (len(priors(cited)), states(cited), cited["superseded"]) == (1, ["cancelled"] * 2, True)
+    assert (priors(again), states(again), number(sr_of(again), "85151-9")) == (
+        [],
+        ["pending"] * 2,
+        100,
+    )
+
+
+def test_a_prior_that_is_withdrawn_while_a_job_runs_is_not_cited(store, monkeypatch):
+    prior, assess = studied(store, "20240601"), processing.assess_image
+
+    def interrupted(*words, **more):
+        receive(store, changed(prior, PatientID="OTHER"))
+        return assess(*words, **more)
+
+    monkeypatch.setattr(processing, "assess_image", interrupted)
+    studied(store, "20260601")
+    assert (priors(jobs(store)[1]), jobs(store)[1]["attempts"]) == ([], 2)
+
+
+def test_accepting_keeps_what_was_shown_though_the_model_has_changed(store):
+    studied(store, "20260601")
+    shown = jobs(store)[0]["result"]
+    review(store, 1, shown["bone_age_months"])
+    processing.process(claim_next(store, 60), store.address, ModelChoice("mscs"), Formats())
+    verified = jobs(store)[1]["result"]
+    assert verified == shown | {
+        "verified_by": "A^B",
+        "model_bone_age_months": shown["bone_age_months"],
+    }
+
+
+def test_a_review_follows_a_pacs_that_has_moved(store):
+    studied(store, "20260601")
+    with store.writing() as session:
+        session.execute(update(Delivery).values(state="sent"))
+    ledger.announce_destinations(store, [moved := "PACS@127.0.0.1:2"], [])
+    with pytest.raises(InputError, match="jobs redirect"):
+        review(store, 1)
+    ledger.redirect(store, NOWHERE, moved)
+    review(store, 1)
+    work_off(store)
+    assert {each["destination"] for each in jobs(store)[1]["deliveries"]} == {moved}
+
+
+@pytest.mark.parametrize(("sex", "flag"), [("M", "VERIFIED"), ("F", "UNVERIFIED")])
+def test_a_review_stands_if_the_pacs_only_adds_the_sex_that_it_supplied(store, sex, flag):
+    image = studied(store, "20260601", PatientSex="")
+    review(store, 1)
+    work_off(store)
+    receive(store, changed(image, PatientSex=sex))
+    work_off(store)
+    assert sr_of(jobs(store)[-1]).VerificationFlag == flag
+
+
+def test_a_corrected_height_is_taken_until_a_radiologist_has_spoken(store):
+    image = studied(store, "20260601", PatientSize=1.2)
+    receive(store, changed(image, PatientSize=1.42))
+    work_off(store)
+    review(store, 2)
+    receive(store, changed(image, PatientSize=1.5))
+    work_off(store)
+    assert [job["result"]["height_cm"] for job in jobs(store)] == [120, 142, None]
+
+
+@pytest.mark.parametrize(("change", "listed"), [("PatientBirthDate", 0), ("PatientID", 1)])
+def test_a_fhir_report_is_listed_for_removal_unless_it_is_replaced(store, change, listed):
+    receive(store, image := hand(), "fhir+http://127.0.0.1:1")
+    work_off(store)
+    with store.writing() as session:
+        session.execute(update(Delivery).values(state="sent", attempts=1))
+    receive(store, changed(image, **{change: "20150101"}), "fhir+http://127.0.0.1:1")
+    assert len(ledger.withdrawn(store)) == listed
+
+
+def test_an_image_that_comes_by_two_routes_counts_once(store):
+    receive(store, studied(store, "20260601"), "OTHER@127.0.0.1:2")
+    work_off(store)
+    assert (len(jobs(store)), quality(store).overall.whole.images) == (2, 1)

@@ -15,6 +15,7 @@ from boneage.cli.spreadsheet import COLUMNS, spreadsheet
 from boneage.cli.terminal import complain, progress_bars, say, say_json
 from boneage.clinical.errors import InputError
 from boneage.clinical.subject import parse_date
+from boneage.worker import process_tuning
 from boneage.worker.states import UNSENT, JobStatus
 
 _MORE_COLUMNS = (
@@ -104,6 +105,8 @@ def reprocess(
         )
     settings = settings.model_copy(update={"rules": ()})
     selection, tally = Selection(wanted, job or (), paths or (), pacs, move_port), _Tally()
+    # Live studies come first.
+    process_tuning.give_way(10)
     with spreadsheet(csv, (*COLUMNS, *_MORE_COLUMNS)) as add_row, progress_bars() as progress:
         for record in run_batch(settings, selection, progress, per_minute=rate, dry_run=dry_run):
             row = _row(record)

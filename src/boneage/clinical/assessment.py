@@ -17,7 +17,8 @@ Box = tuple[int, int, int, int]
 
 # From about here the plates of the hand have fused, and the atlas tells ages apart poorly.
 _MATURE_MONTHS: dict[Sex, float] = {"M": 204, "F": 186}
-_IMPLAUSIBLE_Z = 6
+IMPLAUSIBLE_Z = 6
+_YOUNG = "the hand is younger than the model's training covers"
 _MARKED_GAP_MONTHS = 24
 # The carpals finish early, so past this age a gap says nothing.
 _CARPALS_MATURE_MONTHS = 144
@@ -54,6 +55,10 @@ class Review:
     months: float
     sex: Sex
     height_cm: float | None = None
+    # What the radiologist was shown, and by which model. A later model does not change it.
+    estimate: Estimate | None = None
+    method: str | None = None
+    model_version: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +105,14 @@ class Assessment:
     def change(self) -> Change | None:
         return change_since(self.priors[-1], self.visit) if self.priors and self.visit else None
 
+    @property
+    def estimate(self) -> Estimate | None:
+        """The model's, if that is what this result gives."""
+        if self.bone_age_months is None or self.interval_months is None:
+            return None
+        young = _YOUNG in self.warnings
+        return Estimate(self.bone_age_months, self.interval_months, tuple(self.regions), young)
+
     def as_dict(self) -> dict[str, Any]:
         from boneage.clinical.wording import impression
 
@@ -123,8 +136,7 @@ def unknown_sex(estimates: Mapping[Sex, Estimate]) -> str:
 
 def interpret(subject: Subject, estimate: Estimate) -> Assessment:
     low, high = estimate.interval_months
-    young = ["the hand is younger than the model's training covers"]
-    warnings = young * estimate.younger_than_training + _carpal_disagreement(estimate)
+    warnings = [_YOUNG] * estimate.younger_than_training + _carpal_disagreement(estimate)
     return replace(
         _at_age(subject, estimate.months, warnings),
         interval_months=(round(low, 1), round(high, 1)),
@@ -132,13 +144,24 @@ def interpret(subject: Subject, estimate: Estimate) -> Assessment:
     )
 
 
-def verify(subject: Subject, automatic: Assessment, review: Review) -> Assessment:
+def verify(subject: Subject, review: Review) -> Assessment:
     """The model's interval and warnings speak of its own estimate, and go if that is changed."""
-    result = automatic
-    if automatic.bone_age_months != round(review.months, 1):
-        result = replace(_at_age(subject, review.months, []), regions=automatic.regions)
+    subject = replace(subject, sex=review.sex, height_cm=review.height_cm)
+    result, estimate = _at_age(subject, review.months, []), review.estimate
+    own = round(estimate.months, 1) if estimate else None
+    if estimate:
+        accepted = own == result.bone_age_months
+        result = (
+            interpret(subject, estimate)
+            if accepted
+            else replace(result, regions=[*estimate.regions])
+        )
     return replace(
-        result, verified_by=review.reviewer, model_bone_age_months=automatic.bone_age_months
+        result,
+        method=review.method,
+        model_version=review.model_version,
+        verified_by=review.reviewer,
+        model_bone_age_months=own,
     )
 
 
@@ -180,8 +203,10 @@ def _at_age(subject: Subject, bone_age_months: float, warnings: list[str]) -> As
             "the hand is at or near skeletal maturity, so the true bone age may be higher"
         )
     result = result.warned(*warnings)
-    if z_score is not None and abs(z_score) > _IMPLAUSIBLE_Z:
-        result = result.warned("bone age is very far from age: check the patient and birth date")
+    if z_score is not None and abs(z_score) > IMPLAUSIBLE_Z:
+        result = result.warned(
+            "bone age is very far from age, so the patient or birth date may be wrong"
+        )
     if z_score is None:
         cause = subject.why_no_age or "the age is outside the Brush table"
         result = result.warned(f"there is no z-score, because {cause}")

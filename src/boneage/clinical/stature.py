@@ -27,9 +27,9 @@ class Stature:
 
 
 def stature(height_cm: float, sex: Sex, age_months: float | None, bone_months: float) -> Stature:
-    z_score = None if age_months is None else height_z_score(height_cm, sex, age_months)
-    if not _PLAUSIBLE_CM[0] <= height_cm <= _PLAUSIBLE_CM[1] or abs(z_score or 0) > _PLAUSIBLE_Z:
-        return Stature(reason=f"a height of {height_cm:g} cm is not plausible for this child")
+    z_score = height_z_score(height_cm, sex, age_months)
+    if why := why_implausible(height_cm, z_score):
+        return Stature(reason=why)
     if age_months is None:
         return Stature(reason="the child's age is unknown, and it decides which table applies")
     gap = round(bone_months - age_months, 1)
@@ -48,9 +48,19 @@ def stature(height_cm: float, sex: Sex, age_months: float | None, bone_months: f
     return Stature(z_score, round(adult, 1), (round(low, 1), round(high, 1)))
 
 
-def height_z_score(height_cm: float, sex: Sex, age_months: float) -> float | None:
+def why_implausible(height_cm: float, z_score: float | None) -> str | None:
+    if _PLAUSIBLE_CM[0] <= height_cm <= _PLAUSIBLE_CM[1] and abs(z_score or 0) <= _PLAUSIBLE_Z:
+        return None
+    return f"a height of {height_cm:g} cm is not plausible for this child"
+
+
+def height_z_score(height_cm: float, sex: Sex, age_months: float | None) -> float | None:
     """From 2 to 20 years."""
-    if height_cm <= 0 or (row := interpolate(_tables()["stature"][sex], age_months)) is None:
+    if (
+        age_months is None
+        or height_cm <= 0
+        or (row := interpolate(_tables()["stature"][sex], age_months)) is None
+    ):
         return None
     power, median, spread = row
     return round(float(((height_cm / median) ** power - 1) / (power * spread)), 2)

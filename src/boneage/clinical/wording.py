@@ -91,7 +91,7 @@ def change_facts(result: Assessment) -> dict[str, str]:
         return {}
     found = {
         change.since.study_date: years_months(change.since.bone_age_months),
-        str(result.study_date): years_months(change.since.bone_age_months + change.months),
+        str(result.study_date): years_months(result.bone_age_months or 0),
     }
     return found | ({} if change.per_year is None else {"Per year": f"{change.per_year:+.1f} y"})
 
@@ -152,12 +152,18 @@ def _against_age(result: Assessment) -> list[str]:
 def _comparison(result: Assessment) -> list[str | None]:
     if not (change := result.change):
         return []
-    before, moved = change.since, spelt_out(abs(change.months))
-    how = f"has increased by {moved}" if change.months > 0 else f"reads {moved} younger"
+    # Between the ages as they are printed.
+    before = change.since
+    moved = round(result.bone_age_months or 0) - round(before.bone_age_months)
+    how = (
+        f"has increased by {spelt_out(moved)}"
+        if moved > 0
+        else f"reads {spelt_out(-moved)} younger"
+    )
     rate = "" if change.per_year is None else f", or {change.per_year:.1f} years per year"
     return [
         f"On {before.study_date} bone age was {spelt_out(before.bone_age_months)}; "
-        f"on {result.study_date} it {how if round(change.months) else 'is unchanged'}{rate}.",
+        f"on {result.study_date} it {how if moved else 'is unchanged'}{rate}.",
         other_model(change),
     ]
 

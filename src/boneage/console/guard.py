@@ -67,8 +67,11 @@ async def _admitted(request: Request, site: Site) -> Response | None:
         request.state.user = await run_in_threadpool(site.accounts.holder, secret, token=False)
         request.state.form_key = hmac.new(secret.encode(), b"form", hashlib.sha256).hexdigest()
     if request.state.user is None and path not in _PUBLIC:
-        back = quote(path if request.method == "GET" else "/")
-        return RedirectResponse(f"/login?next={back}", 303)
+        if request.method == "GET" or path == "/logout":
+            return RedirectResponse(f"/login?next={quote(path.removesuffix('logout'))}", 303)
+        # A form's address is that of its page, or lies just below it.
+        back = path.rpartition("/")[0] or path
+        return RedirectResponse(f"/login?next={quote(back)}&unsaved=true", 303)
     if request.method not in ("GET", "HEAD"):
         _check_origin(request)
         _check_size(request, settings.max_object_mib * 2**20 * (path in UPLOADS))

@@ -42,8 +42,9 @@ class Attempts:
 
 
 @pages.get("/login")
-def form(request: Request, site: TheSite, next: str = "/") -> Response:
-    return page(request, "login", next=next, fault=None, nobody=not site.accounts.users())
+def form(request: Request, site: TheSite, next: str = "/", unsaved: bool = False) -> Response:
+    fault = "Your session had ended, so nothing was done. Log in and do it again." * unsaved
+    return page(request, "login", next=next, fault=fault, nobody=not site.accounts.users())
 
 
 @pages.post("/login")

@@ -81,9 +81,13 @@ def quality(store: Store) -> Quality:
     recent = Job.received_at >= datetime.fromisoformat(f"{months[0]}-01")
     live = (recent, ~Job.batch, func.lower(Job.standing) == Standing.CURRENT)
     keys = (func.substr(cast(Job.received_at, Text), 1, 7), Job.device, Job.model_version)
-    automatic, z_score = Job.review.is_(None), Job.result["z_score"].as_float()
+    # By a second route, or issued again, an image has a job that points to its first.
+    automatic, z_score = (
+        Job.review.is_(None) & Job.earlier_id.is_(None),
+        Job.result["z_score"].as_float(),
+    )
     ages = (Job.result[f"{whose}bone_age_months"].as_float() for whose in ("", "model_"))
-    moved = case((~automatic & ~Job.superseded, next(ages) - next(ages)))
+    moved = case((Job.review.is_not(None) & ~Job.superseded, next(ages) - next(ages)))
     z_score = case((automatic, z_score))
     sums = (
         func.count(case((automatic & (Job.status == JobStatus.ASSESSED), 1))),
@@ -92,7 +96,9 @@ def quality(store: Store) -> Quality:
         *(func.count(moved), func.count(func.nullif(moved, 0)), func.sum(moved)),
     )
     by_group = select(*keys, *sums).where(*live, Job.model_version.is_not(None)).group_by(*keys)
-    rejections = select(Job.reason, func.count()).where(*live, Job.status == JobStatus.REJECTED)
+    rejections = select(Job.reason, func.count()).where(
+        *live, automatic, Job.status == JobStatus.REJECTED
+    )
     reasons: Counter[str] = Counter()
     with store.reading() as session:
         rows = session.execute(by_group).all()

@@ -13,11 +13,14 @@ from pydantic import TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from boneage.clinical.assessment import Assessment, Review
+from boneage.clinical.assessment import IMPLAUSIBLE_Z, Assessment, Estimate, Review
 from boneage.clinical.errors import InputError
 from boneage.clinical.follow_up import change_since, growth_chart
+from boneage.clinical.norms import norm_for
 from boneage.clinical.standards import STANDARD_MONTHS
+from boneage.clinical.stature import height_z_score, why_implausible
 from boneage.clinical.subject import Sex, parse_height, parse_number, parse_sex
+from boneage.clinical.wording import spelt_out
 from boneage.console import audit, decoding
 from boneage.console.guard import Sender, Viewer, allow
 from boneage.console.rendering import page
@@ -25,7 +28,7 @@ from boneage.console.site import TheSite
 from boneage.console.worklist import JobNumber, delivery_states, done
 from boneage.dicom_node.reading import read_dicom
 from boneage.worker import ledger, reviews
-from boneage.worker.results import other_visits, result_of
+from boneage.worker.results import cites_soundly, other_visits, result_of, review_of
 from boneage.worker.sameness import same_image
 from boneage.worker.scene import Line, Scene
 from boneage.worker.states import UNFINISHED, Standing
@@ -35,7 +38,7 @@ pages = APIRouter(prefix="/studies/{number}")
 
 _SCENE = TypeAdapter(Scene)
 _ATLAS = Path(__file__).with_name("static") / "atlas"
-_OLDEST_MONTHS = 240
+_OLDEST_MONTHS, _FAR_MONTHS = 240, 36
 Typed = Annotated[str, Form()]
 
 
@@ -56,7 +59,11 @@ def study(request: Request, site: TheSite, user: Viewer, number: JobNumber) -> R
             states=delivery_states(job),
             destinations=ledger.served_destinations(session),
             unreviewable="a review is being issued" if later else reviews.why_unreviewable(job),
-            by_sex=_months_by_sex(versions),
+            by_sex=_by_sex(versions),
+            goes_to=ledger.live_destinations(
+                session, [v for v in versions if v.standing == Standing.CURRENT]
+            ),
+            sound=result is None or cites_soundly(session, job, result),
             **_follow_up(session, job, result),
             atlas=_neighbours(result),
         )
@@ -107,37 +114,62 @@ def review(
     years: Typed = "",
     months: Typed = "",
     height_cm: Typed = "",
+    meant: Typed = "",
 ) -> Response:
     """Without an age, the one that the page showed for that sex is accepted."""
     allow(user.role.verifies)
     with site.store.reading() as session:
-        result = result_of(job := _job(session, number))
-        shown = _months_by_sex(_versions(session, job))
-    if result and result.sex and result.bone_age_months is not None:
-        shown[result.sex] = result.bone_age_months
-    if not (sex or job.sex):
-        raise InputError("the header has no sex, so one must be chosen")
+        result, before = result_of(job := _job(session, number)), review_of(job)
+        by_sex = _by_sex(_versions(session, job))
+    if result is None or not (sex or job.sex):
+        raise InputError(reviews.why_unreviewable(job) or "the header has no sex; choose one")
     chosen = parse_sex(sex or str(job.sex))
-    age = _typed_age(years, months) if years.strip() or months.strip() else shown.get(chosen)
-    if age is None:
-        raise InputError("the model gave no age to accept, so one must be entered")
-    # Typing the months that the page showed is accepting them.
-    age = shown[chosen] if chosen in shown and age == round(shown[chosen]) else age
+    estimate = by_sex.get(chosen)
+    shown = round(estimate.months, 1) if estimate else None
+    if result.sex == chosen:
+        estimate, shown = before.estimate if before else result.estimate, result.bone_age_months
+    age = _typed_age(years, months, shown)
+    height = parse_height(height_cm.strip() or None)
+    _check_typed(result, chosen, height, None if meant or age == shown else age, shown)
     at = f"{datetime.now().astimezone():%Y%m%d%H%M%S%z}"
-    given = Review(user.name, at, age, chosen, parse_height(height_cm.strip() or None))
+    given = Review(
+        user.name, at, age, chosen, height, estimate, result.method, result.model_version
+    )
     issued = reviews.add_review(site.store, number, given, user.login)
-    how = "accepted" if age == shown.get(chosen) else "corrected"
+    how = "accepted" if age == shown else "corrected"
     audit.record(site.store, user.login, f"{how} the age, as job {issued}", number)
     return done(site, user.login, f"verified, from job {number}", issued)
 
 
-def _typed_age(years: str, months: str) -> float:
+def _check_typed(
+    result: Assessment, sex: Sex, height: float | None, age: float | None, shown: float | None
+) -> None:
+    """Metres for centimetres, or months for years, must not go out in a radiologist's name."""
+    child = result.chronological_age_months
+    if height and (why := why_implausible(height, height_z_score(height, sex, child))):
+        raise InputError(f"{why}; correct it, or leave it empty")
+    if age is None:
+        return
+    norm = norm_for(sex, child)
+    far = abs(age - shown) > _FAR_MONTHS if shown is not None else norm is None
+    if far or (norm and abs(norm.z_score(age)) > IMPLAUSIBLE_Z):
+        raise InputError(
+            f"{spelt_out(age)} is an unexpected bone age here; if you mean it, tick “As typed”"
+        )
+
+
+def _typed_age(years: str, months: str, shown: float | None) -> float:
+    if not (years.strip() or months.strip()):
+        if shown is None:
+            raise InputError("the model gave no age to accept, so one must be entered")
+        return shown
     whole = 12 * parse_number(years.strip() or 0, "the years", _OLDEST_MONTHS / 12)
     # Months alone may be the whole age.
     age = whole + parse_number(months.strip() or 0, "the months", 11.9 if whole else _OLDEST_MONTHS)
     if age > _OLDEST_MONTHS:
         raise InputError(f"a bone age is at most {_OLDEST_MONTHS // 12} years")
-    return round(age, 1)
+    # Typing the months that the page showed is accepting them.
+    return shown if shown is not None and age == round(shown) else round(age, 1)
 
 
 def _job(session: Session, number: int) -> Job:
@@ -159,9 +191,9 @@ def _versions(session: Session, job: Job) -> list[Job]:
     return [each for each in found if same_image(each, job)]
 
 
-def _months_by_sex(versions: Sequence[Job]) -> dict[Sex, float]:
+def _by_sex(versions: Sequence[Job]) -> dict[Sex, Estimate]:
     standing = (each for each in versions if each.standing == Standing.CURRENT and not each.sex)
-    return next(filter(None, (_scene(each).months_by_sex for each in standing)), {})
+    return next(filter(None, (_scene(each).by_sex for each in standing)), {})
 
 
 def _boxes(result: Assessment | None) -> dict[str, Line]:

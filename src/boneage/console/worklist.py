@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Form, Path, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, BeforeValidator, Field
-from sqlalchemy import ColumnElement, func, or_, select
+from sqlalchemy import ColumnElement, exists, func, or_, select
 from sqlalchemy.orm import selectinload
 
 from boneage.console import audit
@@ -17,7 +17,7 @@ from boneage.console.rendering import page
 from boneage.console.site import Site, TheSite
 from boneage.worker import ledger
 from boneage.worker.results import result_of
-from boneage.worker.states import DeliveryState, JobStatus, Standing
+from boneage.worker.states import UNSENT, DeliveryState, JobStatus, Standing
 from boneage.worker.tables import Delivery, Job, Output
 
 pages = APIRouter()
@@ -41,8 +41,16 @@ class Wanted(BaseModel):
     replaced: bool = False
     before: Serial | None = None
 
-    def conditions(self, *, sqlite: bool) -> Iterator[ColumnElement[bool]]:
-        for word in self.q.replace("^", " ").replace(",", " ").lower().split()[:_MOST_WORDS]:
+    @property
+    def whole(self) -> ColumnElement[bool]:
+        """The search as a whole ID or accession number, for which there is an index."""
+        return (Job.patient_id == self.q.strip()) | (Job.accession == self.q.strip())
+
+    def conditions(self, *, sqlite: bool, exact: bool) -> Iterator[ColumnElement[bool]]:
+        if exact:
+            yield self.whole
+        words = [] if exact else self.q.replace("^", " ").replace(",", " ").lower().split()
+        for word in words[:_MOST_WORDS]:
             columns = (Job.patient_name, Job.patient_id, Job.accession)
             if sqlite and not word.isascii():
                 yield or_(*(func.fold(each).contains(word, autoescape=True) for each in columns))
@@ -69,16 +77,20 @@ class Wanted(BaseModel):
         if not (self.replaced or self.delivery or self.status == JobStatus.CANCELLED):
             # As a function, the standing does not draw the planner to an index that barely narrows.
             current = func.lower(Job.standing) == Standing.CURRENT
-            yield ~Job.superseded & current & (Job.status != JobStatus.CANCELLED)
+            owing = select(Output.job_id).join(Delivery).where(Delivery.state.in_(UNSENT))
+            stands = ~Job.superseded | Job.id.in_(owing)
+            yield stands & current & (Job.status != JobStatus.CANCELLED)
 
 
 @pages.get("/")
 def worklist(
     request: Request, site: TheSite, user: Viewer, wanted: Annotated[Wanted, Query()]
 ) -> Response:
-    query = select(Job).where(*wanted.conditions(sqlite=site.store.engine.name == "sqlite"))
-    query = query.options(selectinload(Job.outputs).selectinload(Output.deliveries))
+    sqlite = site.store.engine.name == "sqlite"
     with site.store.reading() as session:
+        exact = bool(wanted.q.strip() and session.scalar(select(exists().where(wanted.whole))))
+        query = select(Job).where(*wanted.conditions(sqlite=sqlite, exact=exact))
+        query = query.options(selectinload(Job.outputs).selectinload(Output.deliveries))
         found = session.scalars(query.order_by(Job.id.desc()).limit(PAGE_SIZE + 1)).all()
     jobs = found[:PAGE_SIZE]
     listed = ", ".join(str(job.id) for job in jobs) or "none"

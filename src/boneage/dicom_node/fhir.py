@@ -21,8 +21,8 @@ _INTERPRETATIONS = {"normal": "N", "delayed": "L", "advanced": "H"}
 _IDENTITY = ("PatientID", "StudyInstanceUID", "SOPInstanceUID")
 
 
-def fhir_id(source: Dataset, part: str = "report") -> str:
-    """The same for each version of one image's result, so that a later one replaces it."""
+def fhir_id(source: Dataset, part: str = "") -> str:
+    """Of both resources, and of each version of a result, so that a later one replaces it."""
     identity = [PRODUCT, part, *(text(source, keyword) for keyword in _IDENTITY)]
     return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(identity)))
 
@@ -37,7 +37,7 @@ def fhir_bundle(source: Dataset, result: Assessment) -> Json:
     }
     observation = {
         "resourceType": "Observation",
-        "id": fhir_id(source, "bone age"),
+        "id": fhir_id(source),
         **shared,
         "category": [_hl7("observation-category", "imaging")],
         "code": _concept(codes.BONE_AGE),
@@ -62,7 +62,7 @@ def fhir_bundle(source: Dataset, result: Assessment) -> Json:
     }
     entries = [
         {
-            "fullUrl": f"urn:uuid:{each['id']}",
+            "fullUrl": f"urn:uuid:{fhir_id(source, str(each['resourceType']))}",
             "resource": each,
             "request": {"method": "PUT", "url": f"{each['resourceType']}/{each['id']}"},
         }

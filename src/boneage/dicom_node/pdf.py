@@ -1,7 +1,7 @@
 """The result on one printable page, and that page as an Encapsulated PDF (PS3.3 A.45.1)."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import date, datetime
 from io import BytesIO
 from typing import Any
 from xml.sax.saxutils import escape
@@ -21,7 +21,7 @@ from boneage.clinical import wording
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.follow_up import Chart, Point, growth_chart
 from boneage.dicom_node import codes
-from boneage.dicom_node.header import day, text
+from boneage.dicom_node.header import text
 from boneage.dicom_node.secondary_capture import derived_object
 
 _SERIES_NUMBER = 9003
@@ -39,11 +39,14 @@ _FONTS = {
 _LONGEST_TEXT = 200
 
 
-def report_page(source: Dataset | None, result: Assessment, hand: Image | None) -> bytes:
+def report_page(
+    source: Dataset | None, result: Assessment, born: date | None, hand: Image | None
+) -> bytes:
+    """`born` is the date that the result rests on, which an option may have given."""
     left = [_picture(hand)] if hand else []
     parts = [
         _text("Bone age report", 18),
-        *_patient(source, result),
+        *_patient(source, result, born),
         platypus.HRFlowable(width="100%", color=_LINE, spaceBefore=6, spaceAfter=8),
         _side_by_side(left, _findings(result)),
         platypus.Spacer(0, 10),
@@ -101,11 +104,11 @@ def _in_a_font(word: str) -> str:
     return escape(word.encode("cp1252", "replace").decode("cp1252"))
 
 
-def _patient(source: Dataset | None, result: Assessment) -> list[Any]:
+def _patient(source: Dataset | None, result: Assessment, born: date | None) -> list[Any]:
     header = Dataset() if source is None else source
     facts = {
         "Patient ID": text(header, "PatientID"),
-        "Born": day(header, "PatientBirthDate"),
+        "Born": born,
         "Study": result.study_date,
         "Accession": text(header, "AccessionNumber"),
     }
@@ -132,7 +135,10 @@ def _findings(result: Assessment) -> list[Any]:
             wording.certainty(result)
             | wording.facts(result)
             | wording.height_facts(result)
-            | wording.change_facts(result)
+            | {
+                f"Bone age, {when.lower()}": each
+                for when, each in wording.change_facts(result).items()
+            }
         ),
     ]
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from safetensors.numpy import load
 
 from boneage.clinical.errors import InputError, explain
-from boneage.clinical.subject import Sex
+from boneage.clinical.subject import SEXES, Sex
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
 
 SHIPPED = Path(__file__).resolve().with_name("bundles")
@@ -49,6 +49,7 @@ class Card(_Record):
     # The method's other settings.
     preprocessing: dict[str, JsonValue]
     calibration: Calibration
+    sexes: tuple[Sex, ...] = SEXES
     data: dict[str, JsonValue]
     training: dict[str, JsonValue]
     scores: dict[str, JsonValue]

@@ -5,7 +5,9 @@ from functools import lru_cache
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
 from boneage.clinical.assessment import Estimate, Region
+from boneage.clinical.errors import NotAssessableError
 from boneage.clinical.subject import Sex
+from boneage.clinical.wording import SEXES
 from boneage.models.batching import Batching
 from boneage.models.bundle import ARRAYS, LOCATOR, Bundle
 from boneage.models.choice import ModelChoice, require_torch
@@ -13,6 +15,8 @@ from boneage.models.engine import Network, OnnxNetwork
 from boneage.models.method import Learnt, Reading
 from boneage.models.methods import method_of
 from boneage.models.preprocessing import Prepared, R, prepare
+
+_POSSIBLE_MONTHS = (-24, 264)
 
 
 class Model:
@@ -26,7 +30,16 @@ class Model:
         return prepare(renderings, self._locator, self.method.hand_pixels)
 
     def read(self, prepared: Prepared, sex: Sex) -> Reading:
-        return self.method.read(self.learnt, prepared.aligned, sex)
+        if sex not in self.card.sexes:
+            raise NotAssessableError(f"this model learnt from no {SEXES[sex]} hands")
+        reading = self.method.read(self.learnt, prepared.aligned, sex)
+        # Also false for a NaN, which half precision can give.
+        if not (
+            _POSSIBLE_MONTHS[0] < reading.months < _POSSIBLE_MONTHS[1]
+            and reading.spread_months < 240
+        ):
+            raise NotAssessableError("the model's answer is no possible bone age")
+        return reading
 
     def estimate(self, prepared: Prepared, sex: Sex, reading: Reading | None = None) -> Estimate:
         """Calibrated, and in the source's pixels. Pass the reading if it is at hand."""

@@ -11,15 +11,15 @@ _NUMBER_WORDS = (
 )  # fmt: skip
 _CHINESE_DIGITS = "零一二三四五六七八九"
 _NUMBER = r"\d{1,3}(?:[.,]\d{1,2})?(?!\d)"
-_YEARS = r"[ -]?(?:(?:years?|yrs?|y/o|yo|y)(?![a-z])|周?[岁歲])"
+_YEARS = r"[ -]?(?:(?:years?|yrs?|y/o|y\.o\.?|yo|y)(?![a-z])|周?[岁歲]|年(?=\d+[个個]月))"
 _MONTHS = r"[ -]?(?:(?:months?|mths?|mos?|m)(?![a-z])|[个個]?月)"
-_ONE = re.compile(
-    rf"({_NUMBER})(?:({_YEARS})(?:(半)|[.,]?[ -]?(?:and |&|零)?({_NUMBER}){_MONTHS})?|({_MONTHS}))?"
-)
+_MORE = rf"(?:(半| and a half)|\.?,?[\s-]*(?:and|&|零|又)?\s*({_NUMBER}){_MONTHS})?"
+_ONE = re.compile(rf"({_NUMBER})(?:({_YEARS}){_MORE}|({_MONTHS}))?")
 _BARE = re.sub(r"\((?!\?)", "(?:", _ONE.pattern)
+_BETWEEN = r"(?:between\s(?:the standards (?:of|for) )?|介于|在)"
 _PHRASE = re.compile(
-    rf"(?<![\d./a-z])(?:between ({_BARE}),? and ({_BARE})"
-    rf"|({_BARE})(?: ?(?:[-~至到]|to) ?({_BARE}))?)"
+    rf"(?<![\d/a-z])(?<!\d\.)(?:{_BETWEEN}({_BARE}),?\s*(?:and|[与和及])\s*({_BARE})"
+    rf"|({_BARE})(?:\s*(?:[-~至到]|to)\s*({_BARE}))?)"
 )
 
 
@@ -33,11 +33,16 @@ class Phrase:
     high: float
     has_unit: bool
     in_months: bool
+    between: bool
+    of_a_person: bool
 
 
 def plain(text: str) -> str:
     """In lower case, with digits for number words and one form of each mark."""
     text = unicodedata.normalize("NFKC", text.replace("½", " 1/2")).lower()
+    # HL7's line break, and a template's "year(s)" and "(years): 12".
+    text = re.sub(r"\\\.br\\|\\n|\r\n?", "\n", text).replace("(s)", "s")
+    text = re.sub(r"\((years|months)\) *: *([\d.,]*\d)(?! *[a-z\d-])", r": \2 \1", text)
     text = re.sub(r"[^\S\n]+", " ", re.sub(r"[\u2010-\u2015\u2212]", "-", text))
     text = re.sub(
         rf"\b({'|'.join(_NUMBER_WORDS)})\b", lambda word: str(_NUMBER_WORDS.index(word[0])), text
@@ -53,7 +58,15 @@ def phrases(text: str) -> Iterator[Phrase]:
         # In "9 to 12 months", the unit of the second is that of the first.
         in_months = bool(ends[-1][5])
         low, high = (_months(each, in_months=in_months) for each in (ends[0], ends[-1]))
-        yield Phrase(*match.span(), low, high, bool(ends[-1][2]) or in_months, in_months)
+        yield Phrase(
+            *match.span(),
+            low,
+            high,
+            bool(ends[-1][2]) or in_months,
+            in_months,
+            bool(match[1]),
+            bool(re.search(r"y[/.]?o", match[0])),
+        )
 
 
 def _months(age: re.Match[str], *, in_months: bool) -> float:

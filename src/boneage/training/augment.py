@@ -49,8 +49,9 @@ def vary_exposure(image: Array, rng: np.random.Generator) -> Array:
         varied = cv2.addWeighted(
             varied, 1 + amount, cv2.GaussianBlur(varied, (0, 0), 1.2), -amount, 0
         )
-    if rng.random() < 0.25:
-        level = rng.uniform(0, 0.04) * float(varied.std())
+    if rng.random() < 0.35:
+        # Mostly slight, and now and then as much as the self-check lets through.
+        level = 0.18 * rng.random() ** 2 * float(varied.std())
         varied = varied + level * rng.standard_normal(varied.shape, dtype=np.float32)
     return varied
 

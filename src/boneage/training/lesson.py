@@ -24,6 +24,7 @@ class Stage:
     """To each sample the loop adds `months`, the example's `index`, and the run's `progress`.
 
     `memory` is whatever the loss carries from step to step. It goes into each checkpoint.
+    A stage with `suits` is shown only such examples, and has no memory.
     """
 
     network: str
@@ -31,17 +32,20 @@ class Stage:
     loss: Loss
     schedule: Schedule
     memory: Mapping[str, Tensor] = field(default_factory=dict)
+    suits: Callable[[Example], bool] | None = None
 
 
 @dataclass(frozen=True)
 class Lesson:
     """`stages` takes the method, whether the preset is `paper`, and the number of examples.
 
-    `finish` fits whatever the method needs beside its networks.
+    `finish` fits whatever the method needs beside its networks. `check` refuses examples that
+    would leave a part of fresh networks untrained.
     """
 
     stages: Callable[[Any, bool, int], Iterable[Stage]]
     finish: Callable[[Any, Learnt, Sequence[Example]], dict[str, Array]] | None = None
+    check: Callable[[Sequence[Example]], None] | None = None
 
 
 def inputs_of(method: Method) -> Sample:

@@ -5,9 +5,10 @@ import filecmp
 import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import zip_longest
 from pathlib import Path
 
 from boneage.clinical.errors import InputError
@@ -19,18 +20,20 @@ from boneage.training.report_labels import bone_age_in
 _HEADINGS = {
     "id": ("id", "imageid", "caseid"),
     "image": ("image",),
-    "accession": ("accession", "accessionnumber"),
+    "accession": ("accession", "accessionnumber", "检查号"),
     "patient": ("patient", "patientid", "mrn"),
     "sex": ("sex",),
     "male": ("male",),
     "months": ("boneagemonths", "boneage", "groundtruthboneagemonths"),
-    "report": ("report", "reporttext"),
+    "report": ("report", "reporttext", "报告"),
 }
 _MALE: dict[str, Sex] = {"true": "M", "1": "M", "false": "F", "0": "F"}
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".dcm")
 _OLDEST_MONTHS = 240
 _MOST_TITLE_LINES = 20
 _MOST_FAULTS_SHOWN = 10
+_LEAST_TO_JUDGE = 5
+_MOST_OF_ONE_CHILD = 100
 Row = dict[str, str]
 
 
@@ -55,17 +58,22 @@ def read_manifest(
     start, separator, headings = _find_header(path, lines)
     folder, faults = _Folder(images or path.parent), []
     cases: dict[Path, Case] = {}
-    disputed = set()
+    disputed: set[Path] = set()
     for number, cells in _rows(path, lines, start + 1, separator):
+        # Of two columns for the patient, the first counts.
+        row = dict(reversed([*zip_longest(headings, cells[: len(headings)], fillvalue="")]))
+        found: dict[Path, Header] = {}
         try:
+            found = folder.find(row)
             if any(cells[len(headings) :]):
                 raise InputError("the row has more cells than the header")
-            row = dict.fromkeys(headings, "") | dict(zip(headings, cells, strict=False))
-            for case in _cases(row, folder):
+            for case in _cases(row, found):
                 if (first := cases.setdefault(case.image, case)) is not case:
-                    disputed |= {case.image} if first.months != case.months else set()
+                    found = {} if first == case else found
                     raise InputError(f"{case.image.name} is listed twice")
         except InputError as fault:
+            # A row that cannot be read may be the addendum that corrects another.
+            disputed.update(found)
             faults.append(f"line {number}: {fault}")
     if set_aside and "months" not in headings:
         for each in faults:
@@ -74,8 +82,30 @@ def read_manifest(
         shown = "\n  ".join(faults[:_MOST_FAULTS_SHOWN])
         raise InputError(f"{path} has {len(faults)} unusable row(s):\n  {shown}")
     if usable := [case for image, case in cases.items() if image not in disputed]:
-        return usable
+        _check_unit(path, lines[start], usable)
+        return _with_real_patients(usable)
     raise InputError(f"{path} lists no {'usable ' * bool(faults)}images")
+
+
+def _check_unit(path: Path, header: str, cases: Sequence[Case]) -> None:
+    """RSNA's `boneage` is in months, and a site's own may not be."""
+    unnamed = re.search(r"bone.?age(?!.{0,3}months)", header.lower())
+    enough = len(cases) >= _LEAST_TO_JUDGE or "report" in header.lower()
+    if unnamed and enough and max(each.months for each in cases) <= _OLDEST_MONTHS / 12:
+        raise InputError(f"the ages in {path} look like years; give months, as bone_age_months")
+
+
+def _with_real_patients(cases: Sequence[Case]) -> list[Case]:
+    """De-identified files may share one ID, which then tells nothing."""
+    groups = defaultdict(list)
+    for case in cases:
+        groups[case.patient].append(case.sex)
+    shared = {
+        patient
+        for patient, sexes in groups.items()
+        if len(groups) == 1 < len(sexes) or len(set(sexes)) > 1 or len(sexes) > _MOST_OF_ONE_CHILD
+    }
+    return [replace(each, patient="") if each.patient in shared else each for each in cases]
 
 
 def _lines(path: Path) -> list[str]:
@@ -89,7 +119,10 @@ def _lines(path: Path) -> list[str]:
 
 def _rows(path: Path, lines: list[str], at: int, separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not empty, with the number of its first line."""
-    reader, number = csv.reader(lines[at:], delimiter=separator, skipinitialspace=True), at + 1
+    reader, number = (
+        csv.reader(lines[at:], delimiter=separator, skipinitialspace=True, strict=True),
+        at + 1,
+    )
     try:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
@@ -108,7 +141,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             found = set(headings)
             labelled = "report" in found or ("months" in found and found & {"sex", "male"})
             if labelled and found & {"id", "image", "accession"}:
-                if repeated := [name for name in _HEADINGS if headings.count(name) > 1]:
+                if repeated := [n for n in _HEADINGS if n != "patient" and headings.count(n) > 1]:
                     raise InputError(f"{path} has more than one column for {repeated[0]}")
                 return number, separator, headings
     raise InputError(
@@ -118,7 +151,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _column(heading: str) -> str:
-    plain = re.sub("[^a-z]", "", heading.lower())
+    plain = re.sub(r"[\W_\d]", "", heading.lower())
     return next((name for name, known in _HEADINGS.items() if plain in known), "")
 
 
@@ -134,7 +167,8 @@ class _Folder:
     def by_accession(self) -> dict[str, dict[Path, Header]]:
         return hands_by_accession(self.path)
 
-    def find(self, row: Row, name: str) -> dict[Path, Header]:
+    def find(self, row: Row) -> dict[Path, Header]:
+        name = _whole(row.get("id", ""))
         if row.get("image"):
             image = self.path / row["image"].replace("\\", "/")
             if not image.is_file():
@@ -151,9 +185,8 @@ class _Folder:
         return {image: header_of(image)}
 
 
-def _cases(row: Row, folder: _Folder) -> list[Case]:
+def _cases(row: Row, images: dict[Path, Header]) -> list[Case]:
     name = _whole(row.get("id", ""))
-    images = folder.find(row, name)
     months = _months(row["months"]) if "months" in row else bone_age_in(row["report"])
     return [
         Case(name or image.stem, image, _sex(row, header), months, _patient(row, header))

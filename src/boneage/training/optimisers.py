@@ -26,7 +26,8 @@ class Schedule:
     optimiser: Literal["muon", "adamw", "sgd"] = "muon"
     weight_decay: float = 0.1
     drop: tuple[float, int] | None = None
-    most_steps: int | None = None
+    # For a network that needs as many steps on a few hands as on many.
+    steps: int | None = None
 
     def rate_at(self, step: int, steps: int) -> float:
         if self.drop:

@@ -39,4 +39,7 @@ def _check_apart(cases: Sequence[Case], held_out: Sequence[Case]) -> None:
         if case.image.resolve() in images:
             raise InputError(f"{case.image} is listed for both training and validation")
         if case.patient and case.patient in patients:
-            raise InputError(f"the patient of {case.image} is in both training and validation")
+            raise InputError(
+                f"the patient of {case.image} is in both training and validation; "
+                "if its ID is no real one, give each child's in a `patient` column"
+            )

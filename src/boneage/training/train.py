@@ -3,6 +3,7 @@
 import math
 import shutil
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +13,8 @@ from rich.progress import Progress
 from safetensors.numpy import save
 from torch import nn
 
-from boneage.clinical.errors import InputError
+from boneage.clinical.errors import InputError, NotAssessableError
+from boneage.clinical.subject import SEXES
 from boneage.models.bundle import (
     ARRAYS,
     LOCATOR,
@@ -77,6 +79,7 @@ def train(
     """Run again with the same arguments, it resumes. The team's leader writes the card, last."""
     start = Start.named(recipe.start, recipe.method, recipe.preset)
     method = method_named(recipe.method, recipe.preset, {**start.settings, **recipe.changes})
+    start.check(method)
     check_unused(out)
     cases, held_out = split_by_patient(cases, held_out, recipe.seed)
     locator = _locator_files(recipe.locator, start)
@@ -98,19 +101,23 @@ def train(
     with team.leader_first():
         validation, _ = examples_of(held_out, "validation")
         examples, key = examples_of(cases, "training")
-    if len(examples) < team.size:
-        raise InputError(f"{len(examples)} hand(s) are too few for {team.size} processes")
-    share, networks, steps = examples[team.rank :: team.size], {}, 0
-    for given in lesson.stages(method, recipe.preset == "paper", len(share)):
-        stage = _adjusted(given, recipe, start)
+    if lesson.check and not start.fine_tunes:
+        lesson.check(examples)
+    stages = lesson.stages(method, recipe.preset == "paper", len(examples[team.rank :: team.size]))
+    # All are dealt first, so that one with too few hands is refused before any is trained.
+    dealt = [(_adjusted(each, recipe, start), *_share(each, examples, team)) for each in stages]
+    networks, steps = {}, 0
+    for stage, share, most in dealt:
+        schedule = stage.schedule
         plan = Plan(
             identity=f"{key} {method!r} {start.name} {recipe.seed} {team.size}",
-            steps=_steps(stage, math.ceil(len(examples) / team.size)),
-            schedule=stage.schedule,
+            steps=schedule.steps or math.ceil(schedule.epochs * max(1, most / schedule.batch)),
+            schedule=schedule,
             seed=recipe.seed,
             team=team,
             checkpoint=scratch / f"{stage.network}.checkpoint",
-            memory=stage.memory,
+            # The checkpoint is the leader's, and the others remember other hands.
+            memory=stage.memory if team.leads else {},
         )
         progress.log(f"Training the network {stage.network}")
         networks[stage.network] = fit(
@@ -143,6 +150,7 @@ def train(
         backbone=method.backbone,
         preprocessing=method.model_dump(mode="json", exclude={"backbone"}),
         calibration=Calibration(offsets_months={}, spread_factor=0, youngest_months=0),
+        sexes=tuple(sex for sex in SEXES if sex in {each.sex for each in examples} | start.sexes),
         data={
             "training_hands": len(examples),
             "validation_hands": len(validation),
@@ -174,20 +182,27 @@ def train(
 
 def _adjusted(stage: Stage, recipe: Recipe, start: Start) -> Stage:
     schedule = stage.schedule
-    rate = recipe.rate or schedule.rate * (_FINE_TUNING_SHARE if start.fine_tunes else 1)
+    share = _FINE_TUNING_SHARE if start.fine_tunes else 1
+    rate, steps = (
+        recipe.rate or schedule.rate * share,
+        schedule.steps and round(schedule.steps * share),
+    )
     epochs = recipe.epochs or schedule.epochs
-    return replace(stage, schedule=replace(schedule, epochs=epochs, rate=rate))
+    return replace(stage, schedule=replace(schedule, epochs=epochs, rate=rate, steps=steps))
 
 
-def _steps(stage: Stage, hands: int) -> int:
-    steps = math.ceil(stage.schedule.epochs * max(1, hands / stage.schedule.batch))
-    return min(steps, stage.schedule.most_steps or steps)
+def _share(stage: Stage, examples: Sequence[Example], team: Team) -> tuple[list[Example], int]:
+    """This process's examples, and the most that any has."""
+    suited = list(filter(stage.suits, examples))
+    if len(suited) < team.size:
+        raise InputError(f"{len(suited)} hand(s) are too few to train the network {stage.network}")
+    return suited[team.rank :: team.size], math.ceil(len(suited) / team.size)
 
 
 def _inputs_shown(
     method: Method, learnt: Learnt, examples: Sequence[Example]
 ) -> dict[str, dict[str, Array]]:
-    """What each network is given while the method reads a few hands."""
+    """What each network is given while the method reads a hand."""
     shown = {}
 
     def noting(name: str, /, **inputs: Array) -> dict[str, Array]:
@@ -195,7 +210,10 @@ def _inputs_shown(
         return learnt.networks[name](**inputs)
 
     spies = {name: partial(noting, name) for name in learnt.networks}
-    readings_of(method, replace(learnt, networks=spies), examples[:8])
+    for each in examples:
+        with suppress(NotAssessableError):
+            method.read(replace(learnt, networks=spies), each.hand, each.sex)
+            break
     return shown
 
 

@@ -18,15 +18,17 @@ from boneage.dicom_node.receiver import NoRoomError
 from boneage.dicom_node.routing import why_ignored
 from boneage.dicom_node.rules import Rule
 from boneage.worker.history import note
-from boneage.worker.results import earlier_jobs
+from boneage.worker.ledger import live_destinations
+from boneage.worker.results import citing, earlier_jobs
 from boneage.worker.sameness import pixel_print, same_details, same_patient
 from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus, Standing
-from boneage.worker.store import Store
+from boneage.worker.store import Store, take_lock
 from boneage.worker.tables import Delivery, Job, Output, now
 
 _NO_RULE = Rule(name="")
 # One object at a time is in memory, however many associations there are.
 _READING = threading.Lock()
+_FRUITLESS = (JobStatus.ERROR, JobStatus.FAILED, JobStatus.CANCELLED)
 _DEVICE = ("Manufacturer", "ManufacturerModelName", "StationName")
 _INHERITED = (
     "image_file",
@@ -40,6 +42,7 @@ _INHERITED = (
     "patient_name",
     "sex",
     "birth_date",
+    "height_cm",
     "device",
 )
 
@@ -124,17 +127,26 @@ def heir_of(old: Job) -> Job:
 
 def add_job(session: Session, job: Job, earlier: list[Job], event: str) -> None:
     """Withdraw whatever the new job puts right."""
+    verified = any(old.review for old in earlier)
     for old in sorted(earlier, key=lambda each: each.id):
+        # By another route too, the image gets the radiologist's result and not the model's.
+        if _bears_out(job, old):
+            job.review, job.method, job.model_folder = old.review, old.method, old.model_folder
         if not same_patient(old, job):
             _withdraw(session, old, Standing.MISFILED)
-        elif not same_details(old, job) or _mends_pixels(job, old):
+            for each in citing(session, old):
+                _reissue(session, each, f"its prior, job {old.id}, was another patient's")
+        elif (
+            not same_details(old, job)
+            or _mends_pixels(job, old)
+            or (_mends_height(job, old) and not verified)
+        ):
             _withdraw(session, old, Standing.CORRECTED)
-        elif old.review:
-            # By another route too, the image gets the radiologist's result and not the model's.
-            job.review, job.method, job.model_folder = old.review, old.method, old.model_folder
         elif old.status == JobStatus.FAILED and set(old.destinations) <= set(job.destinations):
             _closed(old, JobStatus.CANCELLED, "a later job took its place")
             note(session, old.id, f"cancelled: {old.reason}")
+        elif not (job.batch or old.batch) and old.status not in _FRUITLESS:
+            job.earlier_id = old.id if old.status != JobStatus.IGNORED else job.earlier_id
     job.files_since = now() if job.image_file else None
     session.add(job)
     session.flush()
@@ -155,6 +167,7 @@ def _job_for(image: Dataset) -> Job:
         sex=subject.sex,
         birth_date=subject.birth_date,
         study_date=subject.study_date,
+        height_cm=subject.height_cm,
         device=" ".join(filter(None, (_storable(image, each) for each in _DEVICE))),
     )
 
@@ -178,19 +191,59 @@ def _still_owed(job: Job, earlier: list[Job]) -> bool:
 
 
 def _repeats(job: Job, old: Job) -> bool:
-    fruitless = old.status in (JobStatus.ERROR, JobStatus.FAILED, JobStatus.CANCELLED)
     now_wanted = old.status == JobStatus.IGNORED and job.status != JobStatus.IGNORED
     same_model = (
         old.batch
         or bool(old.review)
         or (old.method, old.model_folder) == (job.method, job.model_folder)
     )
-    spent = fruitless or now_wanted or _mends_pixels(job, old)
+    spent = (
+        old.status in _FRUITLESS or now_wanted or _mends_pixels(job, old) or _mends_height(job, old)
+    )
     return same_details(old, job) and same_model and not spent
 
 
 def _mends_pixels(job: Job, old: Job) -> bool:
     return old.decoded is False and old.pixel_print != job.pixel_print
+
+
+def _mends_height(job: Job, old: Job) -> bool:
+    """Once a radiologist has spoken, only a review changes the height."""
+    return (
+        not old.review
+        and None not in (job.height_cm, old.height_cm)
+        and job.height_cm != old.height_cm
+    )
+
+
+def _bears_out(job: Job, old: Job) -> bool:
+    """Whether the header leaves a review as it was, or only adds the sex that it supplied."""
+    sexes = (old.sex, old.review["sex"]) if old.review else ()
+    return job.sex in sexes and same_details(old, job, but_for_sex=True)
+
+
+def _reissue(session: Session, old: Job, why: str) -> None:
+    """A report that holds another child's number must not stand."""
+    take_lock(session, old.sop_instance_uid)
+    versions = earlier_jobs(session, old)
+    if not old.image_file:
+        note(
+            session, old.id, f"{why}; its image is gone, so amend its report by hand", trouble=True
+        )
+    elif not any(each.status in UNFINISHED and not each.batch for each in versions):
+        job = successor(session, old, versions, "it is being issued again")
+        job.batch, job.review = old.batch, old.review
+        add_job(session, job, [], f"queued in place of job {old.id}: {why}")
+
+
+def successor(session: Session, old: Job, versions: Sequence[Job], reason: str) -> Job:
+    """A job in a result's place, for wherever the image's results went. Their open work ends."""
+    job = heir_of(old)
+    job.earlier_id, job.method, job.model_folder = old.id, old.method, old.model_folder
+    job.destinations = live_destinations(session, versions)
+    for each in versions:
+        cancel_open_work(session, each, reason)
+    return job
 
 
 def _withdraw(session: Session, job: Job, standing: Standing) -> None:

@@ -51,7 +51,7 @@ def claim(store: Store, seconds: float, most: int = 1, *, batch_only: bool = Fal
 def held(session: Session, claim: Claim) -> Job | None:
     """The job, locked, unless it has since been cancelled or given to another worker."""
     mine = (Job.id == claim.job_id, Job.lease == claim.lease, Job.status == JobStatus.RUNNING)
-    return session.scalar(select(Job).where(*mine).with_for_update())
+    return session.scalar(select(Job).where(*mine).with_for_update(key_share=True))
 
 
 def release(store: Store, claim: Claim, cause: str) -> None:

@@ -5,8 +5,8 @@ from datetime import datetime
 from itertools import product
 from typing import Any
 
-from sqlalchemy import Select, select, update
-from sqlalchemy.orm import Session, selectinload
+from sqlalchemy import Select, exists, select, update
+from sqlalchemy.orm import Session, aliased, selectinload
 
 from boneage.clinical.errors import InputError
 from boneage.worker.formats import FHIR, takes
@@ -14,10 +14,11 @@ from boneage.worker.history import note
 from boneage.worker.outbox import named
 from boneage.worker.results import earlier_jobs, settle
 from boneage.worker.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus, Standing
-from boneage.worker.store import Store
+from boneage.worker.store import Store, take_lock
 from boneage.worker.tables import Delivery, Fact, Job, Output, now
 
 Record = dict[str, Any]
+_FHIR_IDENTITY = ("sop_instance_uid", "study_uid", "patient_id")
 
 
 def list_jobs(store: Store, status: JobStatus | None, limit: int) -> list[Record]:
@@ -54,6 +55,16 @@ def withdrawn(store: Store) -> list[Record]:
     """Objects that a destination holds, or may hold, from details since corrected."""
     query = select(Delivery).join(Output).join(Job).order_by(Delivery.id)
     tried = (Delivery.attempts > 0) | Delivery.sent_at.is_not(None)
+    # On a FHIR server, the corrected result takes the former one's place.
+    heir = aliased(Job)
+    filed_alike = (getattr(heir, name) == getattr(Job, name) for name in _FHIR_IDENTITY)
+    replaced = exists().where(
+        heir.standing == Standing.CURRENT,
+        heir.id > Job.id,
+        heir.status != JobStatus.IGNORED,
+        *filed_alike,
+    )
+    query = query.where((Output.kind != FHIR) | ~replaced)
     with store.reading() as session:
         return [
             {
@@ -94,8 +105,11 @@ def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> int:
     """Queue stored objects for the chosen destinations, or else for each job's own."""
     queued = 0
     with store.writing() as session:
-        for job in numbered(session, numbers):
-            session.refresh(job, with_for_update=True)
+        jobs = numbered(session, numbers)
+        for uid in sorted({job.sop_instance_uid for job in jobs}):
+            take_lock(session, uid)
+        for job in jobs:
+            session.refresh(job, with_for_update={"key_share": True})
             if job.standing != Standing.CURRENT or not job.outputs:
                 why = job.status if job.standing == Standing.CURRENT else job.standing
                 raise InputError(f"job {job.id} has nothing to send: it is {why}")
@@ -131,12 +145,24 @@ def redirect(store: Store, old: str, new: str) -> int:
         candidates = session.scalars(select(Job).where(open_jobs | owing).with_for_update()).all()
         jobs = [job for job in candidates if old in job.destinations]
         for job in jobs:
-            job.destinations = list(dict.fromkeys(new if e == old else e for e in job.destinations))
+            job.destinations = _moved(job.destinations, old, new)
             note(session, job.id, f"redirected from {old} to {new}")
+        # A later review or resend of a finished job goes to the new address too.
+        finished = select(Job.id, Job.destinations).where(Job.image_file.is_not(None))
+        if moved := [
+            {"id": number, "destinations": _moved(destinations, old, new)}
+            for number, destinations in session.execute(finished)
+            if old in destinations
+        ]:
+            session.execute(update(Job), moved)
         for delivery in session.scalars(select(Delivery).where(owed).with_for_update()).all():
             delivery.state = DeliveryState.CANCELLED
             _queue(_delivery(delivery.output, new))
         return len(jobs)
+
+
+def _moved(destinations: Sequence[str], old: str, new: str) -> list[str]:
+    return list(dict.fromkeys(new if each == old else each for each in destinations))
 
 
 def announce_destinations(
@@ -155,6 +181,13 @@ def announce_destinations(
 def served_destinations(session: Session) -> list[str]:
     fact = session.get(Fact, "destinations")
     return list(fact.value) if fact else []
+
+
+def live_destinations(session: Session, jobs: Sequence[Job]) -> list[str]:
+    """Those of the jobs' destinations that the node still has. Before its first start, all."""
+    every = dict.fromkeys(to for job in jobs for to in job.destinations)
+    served = served_destinations(session) if session.get(Fact, "destinations") else every
+    return [each for each in every if each in served]
 
 
 def _checked(session: Session, destinations: Sequence[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from itertools import tee
 
@@ -45,6 +46,7 @@ class Outcome:
     reading: Reading | None = None
     by_sex: Mapping[Sex, Estimate] = field(default_factory=dict)
     exposure: str = ""
+    born: date | None = None
 
     def overlay(self, *, revised: bool = False) -> Image:
         return draw_overlay(self.result, self._figure, exposure=self.exposure, revised=revised)
@@ -56,7 +58,7 @@ class Outcome:
         with quiet():
             header = source if isinstance(source, Dataset) else None
             return report_page(
-                header, self.result, self._figure.picture() if self._figure else None
+                header, self.result, self.born, self._figure.picture() if self._figure else None
             )
 
     def fhir(self, source: Dataset) -> bytes:
@@ -111,17 +113,19 @@ def assess_image(
     priors: Sequence[Visit] = (),
 ) -> Outcome:
     """Whatever is `given`, or is supplied in a review, overrides the header."""
-    given = Subject(review.sex, height_cm=review.height_cm) if review else given or Subject()
+    given = Subject(review.sex) if review else given or Subject()
     with quiet():
         subject = subject_of(source) if isinstance(source, Dataset) else Subject()
         outcome = _assess(source, model, subject := subject.overridden_by(given))
         if isinstance(source, Dataset):
             outcome = replace(outcome, exposure=exposure(source))
-    result = verify(subject, outcome.result, review) if review else outcome.result
-    result = replace(result, method=model.card.method, model_version=model.card.version)
+    result = replace(outcome.result, method=model.card.method, model_version=model.card.version)
+    # For a review, the model has only found the hand again for the pictures.
+    result = verify(subject, review) if review else result
     for seen in (outcome.prepared, outcome.greys):
         result = result.warned(*seen.warnings) if seen else result
-    return replace(outcome, result=replace(result, priors=list(priors) if result.visit else []))
+    result = replace(result, priors=list(priors) if result.visit else [])
+    return replace(outcome, result=result, born=subject.birth_date)
 
 
 def _assess(source: Dataset | Greys, model: Model, subject: Subject) -> Outcome:

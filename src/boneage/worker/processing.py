@@ -21,10 +21,11 @@ from boneage.worker.formats import FHIR, Formats, takes
 from boneage.worker.history import note
 from boneage.worker.leases import Claim, held
 from boneage.worker.pipeline import Outcome, assess_image
-from boneage.worker.results import earlier_jobs, prior_visits, review_of, settle
+from boneage.worker.results import cites_soundly, earlier_jobs, prior_visits, review_of, settle
 from boneage.worker.sameness import same_image, same_patient
+from boneage.worker.scene import Scene
 from boneage.worker.staging import scene_of
-from boneage.worker.states import DeliveryState, Standing
+from boneage.worker.states import DeliveryState, JobStatus, Standing
 from boneage.worker.store import Store, StoreAddress, open_store
 from boneage.worker.tables import Delivery, Job, Output, now
 
@@ -47,9 +48,9 @@ def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: F
     try:
         source = read_dicom(store.path(str(job.image_file)))
     except InputError as error:
-        _finish(store, claim, job, Outcome(Assessment(None, "error", str(error))), [])
+        _finish(store, claim, job, Outcome(Assessment(None, "error", str(error))), Scene(), [])
         return
-    outcome = assess_image(source, load_model(choice), review=review, priors=priors)
+    outcome = assess_image(source, model := load_model(choice), review=review, priors=priors)
     overlay = outcome.overlay(revised=predecessor is not None)
     # Each file is synced while the next object is being built.
     with ThreadPoolExecutor(1) as writer:
@@ -62,7 +63,7 @@ def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: F
         file = store.keep("results", outcome.fhir(source), "json")
         uids = {"series_uid": "", "sop_class_uid": "", "sop_instance_uid": fhir_id(source)}
         outputs.append(Output(kind=FHIR, file=file, **uids))
-    _finish(store, claim, job, outcome, outputs)
+    _finish(store, claim, job, outcome, scene_of(outcome, model.card.version), outputs)
 
 
 def _predecessor(session: Session, job: Job) -> Reference | None:
@@ -101,11 +102,15 @@ def _kept(store: Store, kind: str, report: Dataset, content: bytes) -> Output:
 
 
 def _finish(
-    store: Store, claim: Claim, image: Job, outcome: Outcome, outputs: list[Output]
+    store: Store, claim: Claim, image: Job, outcome: Outcome, scene: Scene, outputs: list[Output]
 ) -> None:
-    result, scene = outcome.result, asdict(scene_of(outcome))
+    result = outcome.result
     with store.writing(lock=image.sop_instance_uid) as session:
-        if job := held(session, claim):
+        if (job := held(session, claim)) and not cites_soundly(session, job, result):
+            job.status, job.lease, job.free_at = JobStatus.WAITING, None, None
+            note(session, job.id, "a prior changed meanwhile, so it starts again")
+            job = None
+        if job:
             job.status, job.reason, job.finished_at = result.status, result.reason, now()
             job.result, job.decoded = result.as_dict(), outcome.greys is not None
             for output in outputs:
@@ -114,7 +119,7 @@ def _finish(
                     for each in job.destinations
                     if takes(each, output.kind)
                 ]
-            job.outputs, job.model_version, job.scene = outputs, result.model_version, scene
+            job.outputs, job.model_version, job.scene = outputs, result.model_version, asdict(scene)
             settle(earlier_jobs(session, job))
             by = "a radiologist, beside model" if job.review else "model"
             note(session, job.id, f"{job.status} by {by} {job.model_version}")

@@ -28,9 +28,11 @@ def review_of(job: Job) -> Review | None:
 
 
 def earlier_jobs(session: Session, job: Job) -> list[Job]:
-    """The standing jobs for the same image, locked."""
+    """The standing jobs for the same image, locked. Others may still add to their history."""
     same_uid = select(Job).where(Job.sop_instance_uid == job.sop_instance_uid)
-    standing = session.scalars(same_uid.where(Job.standing == Standing.CURRENT).with_for_update())
+    standing = session.scalars(
+        same_uid.where(Job.standing == Standing.CURRENT).with_for_update(key_share=True)
+    )
     return [old for old in standing if same_image(old, job)]
 
 
@@ -74,3 +76,18 @@ def prior_visits(session: Session, job: Job, sex: str | None) -> list[Visit]:
     """By the study's date, whatever the order in which they came."""
     visits = other_visits(session, job, sex).values()
     return [each for each in visits if each.study_date < str(job.study_date)]
+
+
+def cites_soundly(session: Session, job: Job, result: Assessment) -> bool:
+    """Whether each prior in a result still stands."""
+    standing = prior_visits(session, job, result.sex) if result.priors else []
+    return all(each in standing for each in result.priors)
+
+
+def citing(session: Session, prior: Job) -> list[Job]:
+    """The standing results of other images that have this one as a prior."""
+    if not (cited := result_of(prior)) or not prior.patient_id:
+        return []
+    later = select(Job).where(Job.patient_id == prior.patient_id, Job.study_date > prior.study_date)
+    found = session.scalars(later.where(Job.standing == Standing.CURRENT, ~Job.superseded))
+    return [job for job in found if (result := result_of(job)) and cited.visit in result.priors]

@@ -13,7 +13,7 @@ from sqlalchemy import select
 from boneage.clinical.assessment import Review
 from boneage.clinical.errors import InputError
 from boneage.worker.history import note
-from boneage.worker.intake import add_job, cancel_open_work, heir_of
+from boneage.worker.intake import add_job, successor
 from boneage.worker.ledger import numbered
 from boneage.worker.results import earlier_jobs
 from boneage.worker.states import UNFINISHED, JobStatus, Standing
@@ -40,19 +40,22 @@ def add_review(store: Store, number: int, review: Review, account: str) -> int:
     with store.reading() as session:
         uid = numbered(session, [number])[0].sop_instance_uid
     with store.writing(lock=uid) as session:
-        jobs = earlier_jobs(session, old := session.get_one(Job, number, with_for_update=True))
+        jobs = earlier_jobs(
+            session, old := session.get_one(Job, number, with_for_update={"key_share": True})
+        )
         if why := why_unreviewable(old):
             raise InputError(why)
         if any(each.review and each.status in UNFINISHED for each in jobs):
             raise InputError("another review of this image is being issued; look at that first")
         if old.sex not in (None, review.sex):
             raise InputError("the header gives the sex; correct it in the PACS, and send again")
-        job = heir_of(old)
-        job.batch, job.review, job.earlier_id = False, asdict(review), old.id
-        job.method, job.model_folder = old.method, old.model_folder
-        job.destinations = list(dict.fromkeys(to for each in jobs for to in each.destinations))
-        for each in jobs:
-            cancel_open_work(session, each, "a radiologist has reviewed the image")
+        job = successor(session, old, jobs, "a radiologist has reviewed the image")
+        job.batch, job.review = False, asdict(review)
+        if not job.destinations and (former := [to for each in jobs for to in each.destinations]):
+            raise InputError(
+                f"the node no longer sends to {former[0]}, which has the unverified result; "
+                "an administrator must first run `boneage jobs redirect`"
+            )
         add_job(session, job, [], f"queued by {account}'s review of job {old.id}")
         note(session, old.id, f"reviewed by {account}; job {job.id} issues the result")
         return job.id

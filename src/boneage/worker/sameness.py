@@ -29,9 +29,9 @@ def same_patient(one: Job, other: Job) -> bool:
     return one.patient_id == other.patient_id and (one.issuer == other.issuer or issuer_added)
 
 
-def same_details(one: Job, other: Job) -> bool:
+def same_details(one: Job, other: Job, *, but_for_sex: bool = False) -> bool:
     """Whether the headers would give the same result, in the same place."""
-    names = ("sex", "birth_date", "study_date", "study_uid")
+    names = ["birth_date", "study_date", "study_uid"] + ["sex"] * (not but_for_sex)
     return same_patient(one, other) and all(getattr(one, n) == getattr(other, n) for n in names)
 
 

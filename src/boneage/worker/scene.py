@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from boneage.clinical.assessment import Estimate
 from boneage.clinical.subject import Sex
 
 Line = list[tuple[float, float]]
@@ -27,4 +28,4 @@ class Scene:
     pose: Pose | None = None
     outlines: dict[str, Line] = field(default_factory=dict)
     distribution: Line = field(default_factory=list)
-    months_by_sex: dict[Sex, float] = field(default_factory=dict)
+    by_sex: dict[Sex, Estimate] = field(default_factory=dict)

@@ -19,16 +19,18 @@ _LEAST_SHOWN = 0.002
 _SHOWN_SIDE = 1600
 
 
-def scene_of(outcome: Outcome) -> Scene:
+def scene_of(outcome: Outcome, model_version: str) -> Scene:
+    """A review may rest on another model than the one that has just run."""
     prepared, reading, result = outcome.prepared, outcome.reading, outcome.result
     months = result.model_bone_age_months if result.verified_by else result.bone_age_months
+    same_model = model_version == result.model_version
     return Scene(
         voi=outcome.greys.voi if outcome.greys else "none",
         size=outcome.greys.size if outcome.greys else None,
         pose=_pose(prepared) if prepared else None,
         outlines=_outlines(prepared, reading) if prepared and reading else {},
-        distribution=_distribution(reading, months or 0) if reading else [],
-        months_by_sex={sex: round(each.months, 1) for sex, each in outcome.by_sex.items()},
+        distribution=_distribution(reading, months) if reading and months and same_model else [],
+        by_sex=dict(outcome.by_sex),
     )
 
 

@@ -94,8 +94,8 @@ class Store:
         """One transaction. Those that name the same `lock` take turns; on SQLite all writers do."""
         engine = self.engine.execution_options(writing=True)
         with Session(engine, expire_on_commit=False) as session, session.begin():
-            if lock and engine.name == "postgresql":
-                session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(lock.encode()))))
+            if lock:
+                take_lock(session, lock)
             yield session
 
     def reading(self) -> Session:
@@ -139,6 +139,12 @@ class Store:
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.address.data_dir).free
+
+
+def take_lock(session: Session, name: str) -> None:
+    """Until the transaction ends."""
+    if session.get_bind().dialect.name == "postgresql":
+        session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
 
 
 @cache

@@ -69,6 +69,7 @@ class Job(Base):
     patient_name: Mapped[str] = mapped_column(default="")
     sex: Mapped[str | None]
     birth_date: Mapped[date | None]
+    height_cm: Mapped[float | None]
     device: Mapped[str] = mapped_column(default="")
 
     # The run of `reprocess` that made a batch job, where it got the image, and the job it redoes.

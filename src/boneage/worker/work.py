@@ -23,14 +23,13 @@ class Work:
     job_seconds: float
     at_once: int
     logging: Logging
-    niceness: int = 0
 
     def warm_up(self) -> None:
         from boneage.worker.processing import warm_up
 
         self.logging.start()
-        # First, since only threads that start later take these on.
-        process_tuning.give_way(self.niceness)
+        # Receiving comes before assessing. Only threads that start later take these settings on.
+        process_tuning.give_way(5)
         process_tuning.keep_one_heap()
         process_tuning.reuse_memory()
         process_tuning.switch_promptly()

@@ -13,6 +13,7 @@ down_revision = "0001"
 def upgrade() -> None:
     op.add_column("jobs", sa.Column("superseded", sa.Boolean, nullable=False, server_default="0"))
     op.add_column("jobs", sa.Column("device", sa.Text, nullable=False, server_default=""))
+    op.add_column("jobs", sa.Column("height_cm", sa.Double))
     op.add_column("jobs", sa.Column("review", sa.JSON))
     op.add_column("jobs", sa.Column("scene", sa.JSON))
     for column in ("patient_id", "accession", "received_at"):

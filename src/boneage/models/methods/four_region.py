@@ -58,7 +58,7 @@ class FourRegion(Method):
         return {"regions": pictures(hand, self.views(hand), _PIXELS, aim), "male": is_male(sex)}
 
     def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
-        each = softmax(learnt.run("age", self.inputs(hand, sex, steady))["regions"])
+        each = softmax(learnt.run("age", self.inputs(hand, sex, steady))["logits"])
         areas, mean = (
             [*map(Area, NAMES, self.views(hand), moments(each, 12)[0].tolist())],
             each.mean(0),

@@ -13,7 +13,7 @@ _WIDTH = 128
 
 
 class Years(NamedTuple):
-    regions: Tensor
+    logits: Tensor
 
 
 def _plain() -> nn.Module:
@@ -34,9 +34,11 @@ class _Borrowed(nn.Module):
 
     def __init__(self, backbone: str, *, pretrained: bool) -> None:
         super().__init__()
-        bare = {"aux_logits": False, "init_weights": False} if backbone == "googlenet" else {}
-        weights = {"weights": "DEFAULT"} if pretrained else bare
-        self.network = torchvision.models.get_model(backbone, **weights)
+        options: dict[str, object] = {"weights": "DEFAULT" if pretrained else None}
+        if backbone == "googlenet":
+            # torchvision's defaults for these depend on whether there are weights.
+            options |= {"aux_logits": False, "init_weights": False, "transform_input": False}
+        self.network = torchvision.models.get_model(backbone, **options)
         self.narrow = nn.Linear(1000, _WIDTH)
 
     def forward(self, pictures: Tensor) -> Tensor:

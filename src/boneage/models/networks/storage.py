@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
+from boneage.clinical.errors import InputError
 from boneage.models.bundle import network_files
 from boneage.models.geometry import Array
 
@@ -27,6 +28,8 @@ def store_graph(network: nn.Module, example: Mapping[str, Array], folder: Path, 
     network, inputs = network.cpu().eval(), {key: torch.tensor(v) for key, v in example.items()}
     with torch.no_grad():
         outputs = list(network(**inputs)._fields)
+    if shared := set(outputs) & set(inputs):
+        raise InputError(f"the network {name} has both an input and an output named {min(shared)}")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         # Unoptimised, each weight keeps its torch name and value.

@@ -23,7 +23,7 @@ def stages(method: FourRegion, paper: bool, count: int) -> list[Stage]:
 
 
 def _loss(network: nn.Module, batch: Batch) -> Tensor:
-    logits = network(batch["regions"], batch["male"]).regions
+    logits = network(batch["regions"], batch["male"]).logits
     return nn.functional.cross_entropy(logits.mT, batch["year"][:, None].expand(logits.shape[:2]))
 
 

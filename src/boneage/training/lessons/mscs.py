@@ -1,14 +1,16 @@
 """MSCS-CNN's losses: a cross-stage hinge for each classifier, and an error for each regressor."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boneage.clinical.errors import NotAssessableError
+from boneage.clinical.errors import InputError
 from boneage.models.geometry import Array
-from boneage.models.methods.mscs import STAGES, STEPS, Mscs, stage_of, stage_scale
+from boneage.models.methods.mscs import FINE, STAGES, STEPS, Mscs, stage_of, stage_scale
 from boneage.training.examples import Example
 from boneage.training.lesson import Batch, Lesson, Stage, inputs_of
 from boneage.training.optimisers import Schedule
@@ -26,17 +28,32 @@ def hinge(confidence: Tensor, right: Tensor) -> Tensor:
 def stages(method: Mscs, paper: bool, count: int) -> list[Stage]:
     def sample(steps: list[str], example: Example, rng: np.random.Generator) -> dict[str, Array]:
         stage = stage_of(example.months, example.sex)
-        if not any(stage in step for step in steps):
-            raise NotAssessableError("the hand is of another stage")
         scales = np.array([stage_scale(step, example.sex) for step in steps], np.float32)
         labels = {"stage": np.array(STAGES.index(stage)), "scales": scales}
         return inputs_of(method)(example, rng) | labels
 
+    def suits(steps: list[str], example: Example) -> bool:
+        return stage_of(example.months, example.sex) in "".join(steps)
+
+    schedule = _PAPER if paper else _COMPACT
     return [
-        Stage(name, partial(sample, steps), partial(_loss, steps), _PAPER if paper else _COMPACT)
+        Stage(
+            name, partial(sample, steps), partial(_loss, steps), schedule, {}, partial(suits, steps)
+        )
         for name in method.network_names()
         if (steps := method.steps_of(name))
     ]
+
+
+def check(examples: Sequence[Example]) -> None:
+    seen = {(each.sex, stage_of(each.months, each.sex)) for each in examples}
+    for sex, fine in product(sorted({sex for sex, _ in seen}), FINE):
+        if not any((sex, stage) in seen for stage in fine):
+            base, scale = stage_scale(fine, sex)
+            raise InputError(
+                f"mscs has a regressor for sex {sex} from {base} to {base + scale} months, and no "
+                "hand to train it; add some, or use --start shipped"
+            )
 
 
 def _loss(steps: list[str], network: nn.Module, batch: Batch) -> Tensor:
@@ -59,4 +76,4 @@ def _loss(steps: list[str], network: nn.Module, batch: Batch) -> Tensor:
     return torch.stack(losses).sum()
 
 
-LESSON = Lesson(stages)
+LESSON = Lesson(stages, check=check)

@@ -25,7 +25,7 @@ from boneage.training.lesson import Batch, Lesson, Stage, shown
 from boneage.training.optimisers import Schedule
 from boneage.training.regressors import fit_components, fit_regressor
 
-_DETECTION = Schedule(2, batch=4, rate=5e-3, optimiser="sgd", weight_decay=1e-4, most_steps=10_000)
+_DETECTION = Schedule(2, batch=4, rate=5e-3, optimiser="sgd", weight_decay=1e-4, steps=10_000)
 _PAPER = Schedule(epochs=50, batch=16, rate=1e-4, optimiser="adamw")
 _COMPACT = Schedule(epochs=2, batch=24, rate=1e-3)
 _REGIONS_PER_HAND = 2
@@ -55,7 +55,7 @@ def finish(method: Rbfcl, learnt: Learnt, examples: Sequence[Example]) -> dict[s
                 (method.see(learnt, each.hand, each.sex)[0], is_male(each.sex), each.months)
             )
     if len(seen) < 2:
-        raise InputError("the detector finds the regions in too few hands; train for more --epochs")
+        raise InputError("the detector finds the regions in too few hands")
     features, male, months = map(np.array, zip(*seen, strict=True))
     arrays = fit_components(features)
     arrays |= fit_regressor(method.regressor, components(arrays, features, male), months)

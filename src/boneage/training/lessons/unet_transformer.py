@@ -16,9 +16,9 @@ from boneage.training.optimisers import Schedule
 
 _ADAM = Schedule(epochs=200, batch=16, rate=1e-4, optimiser="adamw", weight_decay=0, drop=(1, 1))
 # The paper's 400 epochs are over 307 hands.
-_PAPER = (replace(_ADAM, epochs=400, batch=4, most_steps=30_700), _ADAM)
+_PAPER = (replace(_ADAM, epochs=400, batch=4, steps=30_700), _ADAM)
 _COMPACT = (
-    Schedule(epochs=2, batch=8, rate=6e-3, weight_decay=0.01, most_steps=2000),
+    Schedule(epochs=2, batch=8, rate=6e-3, weight_decay=0.01, steps=2000),
     Schedule(epochs=3, batch=16, rate=6e-4),
 )
 
