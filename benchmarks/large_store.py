@@ -32,7 +32,8 @@ INSERT INTO jobs (id, status, standing, batch, received_at, attempts, sop_instan
                   study_date, device, model_version, result)
 SELECT n,
        CASE WHEN n > :last - 500 THEN 'waiting' WHEN n % 50 = 0 THEN 'rejected' ELSE 'assessed' END,
-       'current', n < 0, CASE WHEN n > 0.9 * :last THEN CURRENT_TIMESTAMP ELSE '2001-01-01 00:00:00' END,
+       'current', n < 0,
+       CASE WHEN n > 0.9 * :last THEN CURRENT_TIMESTAMP ELSE '2001-01-01 00:00:00' END,
        0, '2.25.' || n, '', '', 'A' || n, 'P' || (n / 3), '', 'NAME' || (n / 3) || '^GIVEN', '[]',
        '2016-03-14', '2026-06-01', 'Device ' || (n % 20), 'one', '{result}'
 FROM numbers
@@ -106,6 +107,5 @@ if __name__ == "__main__":
     print("| Milliseconds | SQLite, 10,000 | A million | PostgreSQL, 10,000 | A million |")
     print("|---|---|---|---|---|")
     for name, *times in zip([*WORK, *PAGES], *table, strict=True):
-        print(
-            f"| {name} | {' | '.join(f'{each:.1f}' if each < 10 else f'{each:,.0f}' for each in times)} |"
-        )
+        cells = (f"{each:.1f}" if each < 10 else f"{each:,.0f}" for each in times)
+        print(f"| {name} | {' | '.join(cells)} |")

@@ -1,4 +1,4 @@
-"""Score all six methods, and the two ways of finding regions that the papers bring.
+"""Score the two ways of finding regions that the papers bring.
 
 Usage: python benchmarks/methods.py DATA, the folder that docs/development.md describes.
 """
@@ -8,12 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from rich.progress import Progress
 
 from boneage.clinical.errors import NotAssessableError
 from boneage.dicom_node.pixels import renderings
 from boneage.dicom_node.reading import read_file
-from boneage.models.bundle import SHIPPED, shipped_methods
 from boneage.models.choice import ModelChoice
 from boneage.models.fingertips import silhouette
 from boneage.models.geometry import RAYS, Array, hand_length, transform, upright_view
@@ -21,25 +19,11 @@ from boneage.models.method import pictures, steady
 from boneage.models.methods.unet_transformer import BONE_ROWS, SIDES
 from boneage.models.model import load_model
 from boneage.models.preprocessing import Prepared
-from boneage.training.evaluation import evaluate
 from boneage.training.manifest import Case, read_manifest
 from boneage.training.region_labels import read_region_labels
 
 # In hand lengths, from the locator's landmark on the distal phalanx.
 NEAR_A_TIP = 0.12
-
-
-def accuracy(data: Path) -> None:
-    for name in shipped_methods():
-        model = load_model(ModelChoice(name, threads=1))
-        size = sum(file.stat().st_size for file in (SHIPPED / name).glob("[!l]*")) / 1e6
-        print(f"{name}: {size:.1f} MB without the locator")
-        for manifest in ("test.csv", "test_large.csv", "val.csv"):
-            cases = read_manifest(data / "rsna" / manifest)
-            scores = evaluate(model, cases, Progress(disable=True)).scores()
-            by_sex = {sex: each["mae_months"] for sex, each in scores["by_sex"].items()}
-            figures = ("mae_months", "mae_interval_months", "rejected", "method_scores")
-            print(f"  {manifest}:", *(scores[each] for each in figures), by_sex)
 
 
 def overlap(one: Array, other: Array, sizes: Array) -> Array:
@@ -93,7 +77,6 @@ def main(data: Path) -> None:
             hands[case] = model.prepare(renderings(read_file(case.image)))[1]
     fingertips(hands)
     unet(data, hands)
-    accuracy(data)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
-from boneage.dicom_node.pixels import Array, Greys
+from boneage.dicom_node.pixels import Array, Greys, renderings
+from boneage.dicom_node.reading import read_file
 from boneage.models.choice import ModelChoice
 from boneage.models.geometry import edge_level, hand_length, rows
 from boneage.models.model import Model
@@ -46,6 +47,9 @@ CHANGES: dict[str, Callable[[Array, np.random.Generator], Array]] = {
     "Gamma of 0.7 or 1.4": lambda pixels, rng: (pixels / 255) ** rng.choice([0.7, 1.4]),
     "Half size": lambda pixels, _: np.asarray(Image.fromarray(pixels).reduce(2)),
     "A bright marker": marked,
+    "Grain of 3% of the range": lambda pixels, rng: (
+        pixels + rng.normal(0, 0.03 * np.ptp(pixels), pixels.shape)
+    ),
     "A white collimation border": lambda pixels, _: np.pad(pixels, 150, constant_values=255),
     "An empty field twice as wide and high": lambda pixels, _: np.pad(
         pixels, [(side // 4, 3 * side // 4) for side in pixels.shape]
@@ -54,9 +58,9 @@ CHANGES: dict[str, Callable[[Array, np.random.Generator], Array]] = {
 
 
 def ages(cases: list[Case], change: Callable[[Array, np.random.Generator], Array]) -> Array:
-    def age(case: Case, images) -> float:
-        pixels = change(next(images).pixels, np.random.default_rng(cases.index(case)))
-        return MODEL.estimate(MODEL.prepare([Greys(pixels)])[1], case.sex).months
+    def age(case: Case, _images) -> float:
+        pixels = change(read_file(case.image).pixels, np.random.default_rng(cases.index(case)))
+        return MODEL.estimate(MODEL.prepare(renderings(Greys(pixels)))[1], case.sex).months
 
     outcomes = each_case(age, cases, "", QUIET)
     return np.array([each if isinstance(each, float) else np.nan for each in outcomes])

@@ -124,7 +124,7 @@ def test_a_window_that_burns_out_the_bones_is_set_aside():
 
 def test_torch_and_onnx_runtime_run_the_same_networks():
     bundle, rng = Bundle.chosen(ModelChoice()), np.random.default_rng(0)
-    size = bundle.card.preprocessing.tile_pixels
+    size = bundle.card.preprocessing["tile_pixels"]
     picture = cv2.resize(FULL, (160, 160), interpolation=cv2.INTER_AREA) / 64 - 1
     tiles = rng.normal(size=(1, 25, size, size)).astype("f")
     inputs = {
@@ -191,7 +191,7 @@ def test_the_cards_scores_are_what_the_model_scores_and_meet_the_target(data):
         )
         assert scores["rejected"] <= 2
         maes.append(scores["mae_months"])
-    assert maes[0] <= 4.8
+    assert maes[0] <= 4.1
     assert abs(maes[1] - maes[0]) <= 0.3
 
 
@@ -210,3 +210,14 @@ def test_other_body_parts_get_no_bone_age(data):
     assert [
         each.name for each in unseen if boneage.assess(each, sex="F").status != "rejected"
     ] == []
+
+
+def test_a_card_of_the_first_release_keeps_its_own_way_of_reading(tmp_path):
+    folder = shutil.copytree(SHIPPED / "default", tmp_path / "copy")
+    card = json.loads((folder / "card.json").read_text())
+    del card["sexes"]
+    card["preprocessing"] = {"hand_pixels": 215, "tile_pixels": 64}
+    (folder / "card.json").write_text(json.dumps(card))
+    old = Model(ModelChoice(folder=folder))
+    reading = old.read(old.prepare([Greys(FULL)])[1], "F")
+    assert reading.months == pytest.approx(np.dot(*reading.distribution))

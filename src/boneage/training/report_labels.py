@@ -40,7 +40,8 @@ _LEAD = _only(
 _LINK = _only(
     rf"{_ATLAS}|{_SEX}|{_LIKENESS.pattern}|{_ROUGHLY}|is|was|at|be|as|a|an|for|with|estimated?|felt"
     r"|calculated|assess(?:ed|ment)|determined|measure[sd]|most closely|best|closely|now|today"
-    r"|equals|currently|appears|lies|falls|(?:normal|delayed|advanced),? at|(?:left |right )?hand|wrist",
+    r"|equals|currently|appears|lies|falls|(?:normal|delayed|advanced),? at"
+    r"|(?:left |right )?hand|wrist",
     rf"{_LIKENESS.pattern}|{_ROUGHLY}"
     r"|[为為是在]|评[估定价]|测[定评]|发育|接近|估计|结果"
     r"|正常|(?:gp)?法|中华05|[\s:=,&()]"

@@ -1,6 +1,7 @@
 """Our own method: an upright tile of each bone, read alone and then together."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -34,6 +35,8 @@ class Default(Method):
     tile_pixels: Pixels = 64
     # Four more tiles, of the wrist, palm, thumb and fingers, which show shafts and proportions.
     wide_tiles: bool = False
+    # Answer with the distribution's median in place of its mean.
+    median: bool = False
 
     @property
     def tile_count(self) -> int:
@@ -59,7 +62,11 @@ class Default(Method):
         by_tile, _ = moments(softmax(logits["each_tile"][: len(TILE_REGIONS)]), BIN_MONTHS)
         by_region = np.bincount(TILE_REGIONS, by_tile) / np.bincount(TILE_REGIONS)
         ages = dict(zip(REGIONS, by_region.tolist(), strict=True))
-        return Reading.of(softmax(logits["hand"]), BIN_MONTHS, region_months=ages)
+        reading = Reading.of(weights := softmax(logits["hand"]), BIN_MONTHS, region_months=ages)
+        if not self.median:
+            return reading
+        middle = np.interp(0.5, np.cumsum(weights) - weights / 2, np.arange(BINS) * BIN_MONTHS)
+        return replace(reading, months=float(middle))
 
 
 def _views(points: Array) -> list[View]:
