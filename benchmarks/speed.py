@@ -52,7 +52,7 @@ def networks(cases: list[Case], folder: Path) -> None:
     for case in cases:
         model.read(model.prepare(renderings(wrapped(case)))[1], case.sex)
     OnnxNetwork.__call__ = call
-    seconds = median([lambda: [network(**inputs) for network, inputs in calls]] * 3)
+    seconds = median([lambda: [network(**inputs) for network, inputs in calls]] * 4)
     show("Our networks", seconds / len(cases))
 
 
@@ -154,6 +154,17 @@ def receiving(cases: list[Case], folder: Path) -> None:
     with servers.running(storescp, folder / "storescp.log", env=quick):
         servers.eventually(lambda: servers.is_open(port))
         show("Receiving, by DCMTK's `storescp`", rate("ANY", port, "theirs"))
+
+    def keep(content: bytes, number: int) -> None:
+        with (folder / f"synced{number}").open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+
+    show(
+        "Only writing and syncing it",
+        median(partial(keep, encoded(each), n) for n, each in enumerate(images)),
+    )
     with bench.node(folder) as node:
         show("Receiving, by the node while it assesses", rate("BONEAGE", node.address.port, "ours"))
 

@@ -13,7 +13,9 @@ import boneage
 
 KEYS = (
     "source status reason sex bone_age_months interval_months chronological_age_months z_score "
-    "conclusion predicted_adult_height_cm regions warnings method model_version"
+    "conclusion predicted_adult_height_cm regions warnings method model_version study_date "
+    "nearest_standard height_cm height_z_score adult_height_range_cm no_adult_height_reason "
+    "priors verified_by model_bone_age_months impression"
 )
 
 

@@ -14,8 +14,9 @@ def test_the_demo_prints_the_report_and_saves_the_overlay(tmp_path):
     finished = run("demo", cwd=tmp_path, env=site)
     assert (finished.returncode, finished.stderr) == (0, "")
     assert "synthetic" in finished.stdout
+    assert "must confirm" in finished.stdout
     assert "within the normal range" in " ".join(finished.stdout.split())
-    assert Image.open(tmp_path / "boneage-demo" / "hand-overlay.png").size == (1600, 1200)
+    assert Image.open(tmp_path / "boneage-demo" / "hand-overlay.png").size == (1200, 900)
 
 
 def test_the_demo_takes_the_users_image(tmp_path):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from rich.progress import Progress
 from support.images import hand, hand_pixels, reread, saved
@@ -14,7 +15,7 @@ from support.servers import records, run
 import boneage
 from boneage.dicom_node.header import encoded
 from boneage.dicom_node.rules import Rule
-from boneage.models.bundle import Bundle, shipped_methods
+from boneage.models.bundle import SHIPPED, Bundle, shipped_methods
 from boneage.models.choice import ModelChoice
 from boneage.models.method import Learnt, Reading
 from boneage.models.methods import method_names
@@ -115,3 +116,11 @@ def test_its_card_holds_what_it_scores_and_that_meets_its_target(method, data):
 def test_an_impossible_answer_is_never_reported(model, monkeypatch, months):
     monkeypatch.setattr(type(model.method), "read", lambda *_: Reading(months))
     assert "no possible bone age" in assess_image(hand(), model).result.reason
+
+
+def test_no_shipped_graph_computes_a_bias_that_would_stop_fusion():
+    for file in SHIPPED.rglob("*.onnx"):
+        graph = onnx.load(file, load_external_data=False).graph
+        stored = {each.name for each in graph.initializer}
+        biases = {name for node in graph.node if node.op_type == "Conv" for name in node.input[2:]}
+        assert biases <= stored, file

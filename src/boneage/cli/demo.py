@@ -33,8 +33,8 @@ def demo(
     say(
         f"The SR and the overlay were back in the study after {trip.seconds:.1f} s. The SR reads:\n"
     )
-    impression = trip.sr.ContentSequence[-1].ContentSequence[0].TextValue
-    say(textwrap.indent(textwrap.fill(impression, 90), "  "))
+    for item in trip.sr.ContentSequence[-1].ContentSequence:
+        say(textwrap.indent(textwrap.fill(item.TextValue, 90), "  "))
     stem = reserve(out, "hand")
     Image.fromarray(trip.overlay.pixel_array).save(f"{stem}-overlay.png")
     trip.sr.save_as(f"{stem}-sr.dcm", enforce_file_format=True)

@@ -129,8 +129,8 @@ def rejected(subject: Subject, reason: str) -> Assessment:
 def unknown_sex(estimates: Mapping[Sex, Estimate]) -> str:
     return (
         "the sex is missing or not M/F, and is never guessed; bone age would be "
-        f"{estimates['M'].months:.0f} months if male and "
-        f"{estimates['F'].months:.0f} months if female"
+        f"{round(estimates['M'].months, 1):.0f} months if male and "
+        f"{round(estimates['F'].months, 1):.0f} months if female"
     )
 
 

@@ -38,6 +38,7 @@ def store_graph(network: nn.Module, example: Mapping[str, Array], folder: Path, 
         )
     assert program is not None
     model, file = program.model_proto, network_files(name)[0]
+    drop_zero_biases(model.graph)
     _strip(model.graph, set(_weights(network)))
     (folder / file).write_bytes(model.SerializeToString())
     return file
@@ -50,6 +51,23 @@ def restore_network(network: nn.Module, weights: Mapping[str, Array]) -> nn.Modu
 
 def _weights(network: nn.Module) -> dict[str, Tensor]:
     return {key: each for key, each in network.state_dict().items() if each.is_floating_point()}
+
+
+def drop_zero_biases(graph: onnx.GraphProto) -> None:
+    """The exporter computes zeros for a convolution without a bias.
+
+    That keeps ONNX Runtime from folding the batch norm and the activation into it.
+    """
+    makers = {output: node.op_type for node in graph.node for output in node.output}
+    for node in graph.node:
+        if node.op_type in ("Conv", "ConvTranspose") and makers.get(node.input[-1]) == "Expand":
+            del node.input[2:]
+    needed = {output.name for output in graph.output}
+    for at in reversed(range(len(graph.node))):
+        if needed.intersection(graph.node[at].output):
+            needed.update(graph.node[at].input)
+        else:
+            del graph.node[at]
 
 
 def _strip(graph: onnx.GraphProto, weights: set[str]) -> None:
