@@ -34,7 +34,8 @@ SELECT n,
        CASE WHEN n > :last - 500 THEN 'waiting' WHEN n % 50 = 0 THEN 'rejected' ELSE 'assessed' END,
        'current', n < 0,
        CASE WHEN n > 0.9 * :last THEN CURRENT_TIMESTAMP ELSE '2001-01-01 00:00:00' END,
-       0, '2.25.' || n, '', '', 'A' || n, 'P' || (n / 3), '', 'NAME' || (n / 3) || '^GIVEN', '[]',
+       0, '2.25.' || n, '0 0 0', '',
+       'A' || n, 'P' || (n / 3), '', 'NAME' || (n / 3) || '^GIVEN', '[]',
        '2016-03-14', '2026-06-01', 'Device ' || (n % 20), 'one', '{result}'
 FROM numbers
 """

@@ -60,7 +60,7 @@ def memory(site: Site, kind: str = "VmRSS") -> list[int]:
     """Resident MB, now or at their most (VmHWM), of the receiver and the worker."""
     pids = [site.processes["node"].pid, *site.children("worker" if site.distributed else "node")]
     states = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
-    return [int(re.search(rf"{kind}:\s+(\d+)", state)[1]) // 1000 for state in states]
+    return [int(re.search(rf"{kind}:\s+(\d+)", state)[1]) * 1024 // 10**6 for state in states]
 
 
 def main(manifest: Path, count: int, way: str, calm: str = "") -> None:

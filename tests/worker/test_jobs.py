@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pydicom
 import pytest
+from sqlalchemy import update
 from support.images import changed, encoded, hand, hand_pixels
 from support.jobs import (
     NOWHERE,
@@ -35,6 +36,7 @@ from boneage.worker.child import Child, CrashError
 from boneage.worker.confirmation import Confirmer, record
 from boneage.worker.reprocessing import Batch, Filter, choose_stored
 from boneage.worker.store import Store, StoreAddress
+from boneage.worker.tables import Job, now
 
 EXPIRED = -60
 
@@ -242,3 +244,17 @@ def test_what_a_pacs_has_not_committed_is_sent_again(store, pacs):
     assert "does not accept" in jobs(store)[0]["deliveries"][1]["cause"]
     ledger.announce_destinations(store, [str(pacs.address)], committing=[])
     assert states(jobs(store)[0]) == ["committed", "sent"]
+
+
+def test_a_batch_stands_back_for_a_fresh_study_and_the_node_takes_only_what_it_leaves(store):
+    def claimed(share, age):
+        with store.writing() as session:
+            session.execute(update(Job).values(received_at=now() - timedelta(seconds=age)))
+        return [each.job_id for each in leases.claim(store, 60, share=share)]
+
+    receive(store, hand())
+    for run in "ab":
+        Batch(intake(store), ModelChoice(), run).add_stored(1, "job 1")
+    assert claimed("batch", -0.1) == []
+    assert [claimed("live", 1), claimed("live", 1), claimed("batch", 1)] == [[1], [], [2]]
+    assert claimed("live", 31) == [3]

@@ -36,6 +36,7 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Run the DICOM node: receive hands, assess them, and send the results back."""
+    process_tuning.do_without_gdcm()
     from boneage.settings import load_settings
     from boneage.supervisor import serving
 
@@ -63,6 +64,7 @@ def console(
     config: options.Config = None,
 ) -> None:
     """Serve the review console and the HTTP API alone, beside a node that runs elsewhere."""
+    process_tuning.do_without_gdcm()
     from boneage.http_server import serving_http
     from boneage.settings import load_settings
     from boneage.supervisor import ready_store

@@ -9,19 +9,20 @@ from boneage.worker.store import open_store
 from boneage.worker.work import Work
 
 # Our own receiver wakes us at once; this finds what other programs have queued.
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
 
 
 class EmbeddedWorker:
     def __init__(self, work: Work, done: Callable[[], None], *, batch_only: bool) -> None:
-        self._work, self._done, self._batch_only = work, done, batch_only
+        self._work, self._done = work, done
+        self._share: leases.Share = "batch" if batch_only else "live"
         self._store = open_store(work.store)
         self.child = Child(work.warm_up)
 
     def step(self) -> float:
         # First, so that a process which cannot start uses up no job's attempts.
         self.child.start()
-        if not (claims := self._work.claim(batch_only=self._batch_only)):
+        if not (claims := self._work.claim(self._share)):
             return _POLL_SECONDS
         try:
             self.child.call(partial(self._work.process, claims), self._work.job_seconds)

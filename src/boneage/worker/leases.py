@@ -4,9 +4,10 @@ import socket
 import uuid
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Literal
 
-from sqlalchemy import ColumnElement, func, select
-from sqlalchemy.orm import Session
+from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy.orm import Session, aliased
 
 from boneage.worker.history import note
 from boneage.worker.states import JobStatus
@@ -18,6 +19,10 @@ _MOST_ATTEMPTS = 3
 _GRACE_SECONDS = 5
 # So that a moment's trouble with a disk or a server does not use up every attempt.
 _PAUSE = timedelta(seconds=5)
+# On one machine, `reprocess` has workers of its own, which stand back while a study is fresh. The
+# node's stay free for the next study, and take only the batch jobs that have been left.
+Share = Literal["all", "batch", "live"]
+_FRESH, _LEFT = timedelta(seconds=0.25), timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -26,12 +31,12 @@ class Claim:
     lease: str
 
 
-def claim(store: Store, seconds: float, most: int = 1, *, batch_only: bool = False) -> list[Claim]:
+def claim(store: Store, seconds: float, most: int = 1, share: Share = "all") -> list[Claim]:
     """The oldest live jobs, or else the oldest batch jobs.
 
     A job that has been tried before goes alone, so that its next crash takes no other with it.
     """
-    waiting = select(Job).where(_waiting(batch_only)).order_by(Job.batch, Job.id).limit(most)
+    waiting = select(Job).where(_waiting(share)).order_by(Job.batch, Job.id).limit(most)
     with store.writing() as session:
         jobs = session.scalars(waiting.with_for_update(skip_locked=True)).all()
         fresh = [job for job in jobs if not job.attempts and job.batch == jobs[0].batch]
@@ -70,14 +75,22 @@ def sweep(store: Store) -> None:
 
 
 def count_waiting(store: Store, most: int) -> int:
-    waiting = select(Job.id).where(_waiting(batch_only=False)).limit(most).subquery()
+    waiting = select(Job.id).where(_waiting("all")).limit(most).subquery()
     with store.reading() as session:
         return session.execute(select(func.count()).select_from(waiting)).scalar_one()
 
 
-def _waiting(batch_only: bool) -> ColumnElement[bool]:
+def _waiting(share: Share) -> ColumnElement[bool]:
     waiting = (Job.status == JobStatus.WAITING) & (Job.free_at.is_(None) | (Job.free_at < now()))
-    return waiting & Job.batch.is_(True) if batch_only else waiting
+    if share == "batch":
+        study = aliased(Job)
+        fresh = exists().where(
+            study.received_at.between(now() - _FRESH, now() + _FRESH), ~study.batch
+        )
+        return waiting & Job.batch.is_(True) & ~fresh
+    return (
+        waiting & (~Job.batch | (Job.received_at < now() - _LEFT)) if share == "live" else waiting
+    )
 
 
 def _give_up_attempt(session: Session, job: Job, cause: str) -> None:

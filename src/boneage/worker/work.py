@@ -36,9 +36,9 @@ class Work:
         warm_up(self.model)
         process_tuning.forget_imports()
 
-    def claim(self, *, batch_only: bool = False) -> list[Claim]:
+    def claim(self, share: leases.Share = "all") -> list[Claim]:
         store = open_store(self.store)
-        return leases.claim(store, self.job_seconds, self.at_once, batch_only=batch_only)
+        return leases.claim(store, self.job_seconds, self.at_once, share)
 
     def process(self, claims: Sequence[Claim]) -> None:
         with ThreadPoolExecutor(self.at_once) as pool:
