@@ -105,7 +105,7 @@ def _footer(panel: Panel, result: Assessment, exposure: str, *, revised: bool) -
     # The font has no letters beyond ASCII.
     standing = standing if standing.isascii() else "Verified by a radiologist, whom the SR names."
     panel.paragraph(standing, 21, _GOOD if result.verified_by else BRIGHT)
-    panel.line(f"boneage {result.method}, model {result.model_version}", 19, DIM)
+    panel.paragraph(f"boneage {result.method}, model {result.model_version}", 19, DIM)
     if exposure:
         panel.line(f"From {exposure}", 19, DIM)
     issued = f"Issued {datetime.now():%Y-%m-%d %H:%M}"
