@@ -6,6 +6,8 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from boneage.training.muon import Muon
+
 _WARM_UP_STEPS = 150
 _DECAY_SHARE = 0.5
 # Muon's work grows with the square of a matrix's shorter side.
@@ -38,7 +40,7 @@ class Schedule:
 
 
 class Optimiser:
-    """One of torch's. Muon takes only large matrices, so beside it AdamW moves the rest."""
+    """SGD, AdamW or Muon. Muon takes only large matrices, so beside it AdamW moves the rest."""
 
     def __init__(self, network: nn.Module, schedule: Schedule) -> None:
         free = {name: each for name, each in network.named_parameters() if each.requires_grad}
@@ -58,9 +60,7 @@ class Optimiser:
             else torch.optim.AdamW(groups, weight_decay=decay, fused=True)
         ]
         if views := [view for _, view in self._matrices]:
-            self.parts.append(
-                torch.optim.Muon(views, weight_decay=decay, adjust_lr_fn="match_rms_adamw")
-            )
+            self.parts.append(Muon(views, weight_decay=decay))
 
     def step(self, rate: float) -> None:
         for weight, view in self._matrices:
