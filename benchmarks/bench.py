@@ -16,9 +16,9 @@ from support import servers
 
 from boneage.demo.pacs import StandInPacs
 from boneage.demo.radiograph import SYNTHETIC_SUBJECT, radiograph
-from boneage.dicom_node.address import Destination
-from boneage.dicom_node.identity import new_uid
-from boneage.dicom_node.reading import read_file
+from boneage.imaging.reading import read_file
+from boneage.reports.identity import new_uid
+from boneage.settings.address import Destination
 from boneage.training.manifest import Case
 
 PEER = (("efficientnet_b0", 512), ("efficientnet_b0", 1024), ("efficientnet_b4", 512))

@@ -17,11 +17,11 @@ from support import console, servers
 from support.images import hand
 
 import boneage
-from boneage.http_server import serving_http
+from boneage.console.server import serving_http
 from boneage.settings import Settings
-from boneage.worker import figures, leases, ledger
-from boneage.worker.states import JobStatus
-from boneage.worker.store import Store, StoreAddress
+from boneage.store import figures, leases, queries
+from boneage.store.database import Store, StoreAddress
+from boneage.store.states import JobStatus
 
 # Each child has three studies, one in fifty was rejected, and the newest 500 are waiting. A tenth
 # came in the last year, which is what the quality page reads.
@@ -51,7 +51,7 @@ FROM outputs WHERE id >= :first
 """
 WORK = {
     "Claim a job": lambda store: leases.claim(store, 60),
-    "List the newest 50 rejected": lambda store: ledger.list_jobs(store, JobStatus.REJECTED, 50),
+    "List the newest 50 rejected": lambda store: queries.list_jobs(store, JobStatus.REJECTED, 50),
     "Sweep": leases.sweep,
     "Health": figures.overview,
 }

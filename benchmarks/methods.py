@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from boneage.clinical.errors import NotAssessableError
-from boneage.dicom_node.pixels import renderings
-from boneage.dicom_node.reading import read_file
+from boneage.errors import NotAssessableError
+from boneage.imaging.pixels import renderings
+from boneage.imaging.reading import read_file
 from boneage.models.choice import ModelChoice
 from boneage.models.fingertips import silhouette
 from boneage.models.geometry import RAYS, Array, hand_length, transform, upright_view

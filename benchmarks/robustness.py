@@ -15,8 +15,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
-from boneage.dicom_node.pixels import Array, Greys, renderings
-from boneage.dicom_node.reading import read_file
+from boneage.imaging.pixels import Array, Radiograph, renderings
+from boneage.imaging.reading import read_file
 from boneage.models.choice import ModelChoice
 from boneage.models.geometry import edge_level, hand_length, rows
 from boneage.models.model import Model
@@ -60,7 +60,7 @@ CHANGES: dict[str, Callable[[Array, np.random.Generator], Array]] = {
 def ages(cases: list[Case], change: Callable[[Array, np.random.Generator], Array]) -> Array:
     def age(case: Case, _images) -> float:
         pixels = change(read_file(case.image).pixels, np.random.default_rng(cases.index(case)))
-        return MODEL.estimate(MODEL.prepare(renderings(Greys(pixels)))[1], case.sex).months
+        return MODEL.estimate(MODEL.prepare(renderings(Radiograph(pixels)))[1], case.sex).months
 
     outcomes = each_case(age, cases, "", QUIET)
     return np.array([each if isinstance(each, float) else np.nan for each in outcomes])

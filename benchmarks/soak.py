@@ -21,8 +21,8 @@ from support.servers import eventually
 from support.site import Site
 
 from boneage.demo.radiograph import SYNTHETIC_SUBJECT, radiograph
-from boneage.dicom_node.identity import new_uid
-from boneage.dicom_node.reading import read_file
+from boneage.imaging.reading import read_file
+from boneage.reports.identity import new_uid
 from boneage.training.manifest import read_manifest
 
 ASSOCIATIONS = 32

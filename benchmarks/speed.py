@@ -22,8 +22,8 @@ from support import servers
 from support.needs import program
 
 import boneage
-from boneage.dicom_node.header import encoded
-from boneage.dicom_node.pixels import renderings
+from boneage.imaging.header import encoded
+from boneage.imaging.pixels import renderings
 from boneage.models.bundle import shipped_methods
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import OnnxNetwork

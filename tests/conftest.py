@@ -9,10 +9,10 @@ from support import needs, servers
 from support.images import hand_pixels
 
 from boneage.demo.pacs import StandInPacs
-from boneage.dicom_node.greys import Greys
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
-from boneage.worker.store import StoreAddress, open_store
+from boneage.store.database import StoreAddress, open_store
 
 # Two test processes share the cores with their servers, where spinning thread pools would crawl.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -49,7 +49,7 @@ def model():
 
 @pytest.fixture(scope="session")
 def aligned(model):
-    return model.prepare([Greys(hand_pixels())])[1].aligned
+    return model.prepare([Radiograph(hand_pixels())])[1].aligned
 
 
 @pytest.fixture

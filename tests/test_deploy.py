@@ -9,8 +9,8 @@ import typer.main
 import yaml
 from support.needs import ROOT
 
-from boneage import peers
 from boneage.cli import app
+from boneage.service import peers
 from boneage.settings import load_settings
 
 DEPLOY = ROOT / "deploy"

@@ -3,7 +3,7 @@ import re
 import pytest
 from support.needs import ROOT
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.settings import Settings, load_settings
 
 

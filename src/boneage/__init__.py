@@ -2,6 +2,6 @@
 
 from boneage.api import assess
 from boneage.clinical.assessment import Assessment, Region
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 
 __all__ = ["Assessment", "InputError", "Region", "assess"]

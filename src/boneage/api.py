@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from boneage.clinical.assessment import Assessment
-from boneage.clinical.errors import InputError
+from boneage.clinical.interpretation import unreadable
 from boneage.clinical.subject import Subject
+from boneage.errors import InputError
 from boneage.models.choice import ModelChoice
 
 if TYPE_CHECKING:
@@ -31,16 +32,16 @@ def assess(
     A file that cannot be read gives a record with the status `error`. A bad argument or model
     raises `InputError`. The model is loaded on the first call and kept.
     """
-    from boneage.dicom_node.reading import read_file
+    from boneage.imaging.reading import read_file
     from boneage.models.model import load_model
-    from boneage.worker.pipeline import assess_image
+    from boneage.pipeline import assess_image
 
     given = Subject.parse(sex, birth_date, study_date, height_cm)
     loaded = load_model(ModelChoice(method, Path(model) if model else None, device))
     if not isinstance(source, str | os.PathLike):
-        return assess_image(source, loaded, given).result
+        return assess_image(source, loaded, given).assessment
     try:
-        result = assess_image(read_file(Path(source)), loaded, given).result
+        result = assess_image(read_file(Path(source)), loaded, given).assessment
     except InputError as error:
-        result = Assessment(None, "error", str(error))
+        result = unreadable(str(error))
     return replace(result, source=os.fspath(source))

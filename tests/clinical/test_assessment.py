@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boneage.clinical import wording
-from boneage.clinical.assessment import Estimate, Region, interpret
-from boneage.clinical.errors import InputError
+from boneage.clinical.assessment import Estimate, Region
+from boneage.clinical.interpretation import interpret
 from boneage.clinical.norms import norm_for
 from boneage.clinical.subject import Subject
+from boneage.errors import InputError
 
 STUDY = date(2026, 6, 1)
 BOY_OF_TEN = Subject("M", date(2016, 6, 1), STUDY)

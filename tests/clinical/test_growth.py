@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boneage.clinical import wording
-from boneage.clinical.assessment import Estimate, Review, interpret, verify
-from boneage.clinical.errors import InputError
+from boneage.clinical.assessment import Estimate, Review
 from boneage.clinical.follow_up import Visit, growth_chart
+from boneage.clinical.interpretation import interpret, verify
 from boneage.clinical.standards import STANDARD_MONTHS, Standard, nearest_standard
 from boneage.clinical.stature import height_z_score, stature
 from boneage.clinical.subject import Subject, parse_height
+from boneage.errors import InputError
 
 BOY = Subject("M", date(2013, 6, 1), date(2026, 6, 1), 152.4)
 
@@ -120,15 +121,16 @@ def test_the_chart_puts_each_study_in_order_over_the_band():
 
 def test_a_correction_moves_all_that_follows_from_the_age():
     accepted, corrected = (
-        verify(BOY, Review("A^B", "", m, "M", 152.4, result().estimate)) for m in (159, 120)
+        verify(BOY, Review("A^B", "", m, "M", 152.4), Estimate(159, (149, 169), (), False))
+        for m in (159, 120)
     )
     assert accepted == replace(result(), verified_by="A^B", model_bone_age_months=159)
     assert (corrected.conclusion, corrected.interval_months) == ("delayed", None)
     assert corrected.predicted_adult_height_cm == result(120).predicted_adult_height_cm
     assert "as read by the radiologist" in wording.impression(corrected)
-    by_eye = verify(BOY, Review("A^B", "", 120, "M", 152.4))
+    by_eye = verify(BOY, Review("A^B", "", 120, "M", 152.4), None)
     assert by_eye == replace(corrected, model_bone_age_months=None)
-    assert verify(BOY, Review("A^B", "", 120, "M")).predicted_adult_height_cm is None
+    assert verify(BOY, Review("A^B", "", 120, "M"), None).predicted_adult_height_cm is None
 
 
 @given(st.floats(90, 130), st.floats(90, 130))

@@ -25,7 +25,7 @@ from boneage.console.app import console_app
 from boneage.console.roles import Role
 from boneage.console.site import Site
 from boneage.settings import Settings
-from boneage.worker.tables import Access, Account, Pass, now
+from boneage.store.tables import Access, Account, Pass, now
 
 ROUTES = [
     (method, route.path.format(number=1, kind="sr"))

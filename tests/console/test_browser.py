@@ -8,7 +8,7 @@ from support.images import hand, no_hand, saved
 from support.reports import assert_valid, impression, number
 from support.servers import eventually
 
-from boneage.worker.tables import Delivery, Output
+from boneage.store.tables import Delivery, Output
 
 expect.set_options(timeout=30_000)
 

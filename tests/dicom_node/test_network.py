@@ -18,13 +18,13 @@ from support.images import hand, hand_pixels, saved
 from support.needs import ROOT, program
 from support.servers import eventually, free_port
 
-from boneage.clinical.errors import InputError
+from boneage.delivery.sender import Payload, Sender
 from boneage.dicom_node import protocol
-from boneage.dicom_node.address import Destination
 from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.query import Inbox
 from boneage.dicom_node.receiver import Listening, NoRoomError, Receiver
-from boneage.dicom_node.sender import Parcel, Sender
+from boneage.errors import InputError
+from boneage.settings.address import Destination
 
 LISTENING = Listening("127.0.0.1", 0, "BONEAGE", (), 64, 2**24, 2**20, 10, None)
 CR, SC, SR = (
@@ -187,14 +187,14 @@ def scripted_pacs(answer, classes=(SR, SC), syntax=uid.ExplicitVRLittleEndian, c
         entity.shutdown()
 
 
-def parcels(folder, name="A^B"):
+def payloads(folder, name="A^B"):
     header = {"PatientName": name, "SpecificCharacterSet": "ISO_IR 192"}
     images = [hand(hand_pixels(16), SOPClassUID=each, **header) for each in (SR, SC)]
-    return [Parcel(saved(each, folder / each.SOPInstanceUID), each.SOPClassUID) for each in images]
+    return [Payload(saved(each, folder / each.SOPInstanceUID), each.SOPClassUID) for each in images]
 
 
 def verdicts(sender, folder):
-    return [receipt.verdict for receipt in sender.send(parcels(folder))]
+    return [receipt.verdict for receipt in sender.send(payloads(folder))]
 
 
 @pytest.mark.parametrize(
@@ -216,7 +216,7 @@ def test_a_refused_sr_does_not_hold_back_the_overlay(tmp_path):
 
 def test_a_pacs_that_does_not_know_us_waits_for_an_operator(tmp_path):
     with scripted_pacs(lambda _: 0, callers=["OTHER"]) as (sender, _):
-        receipt, _ = sender.send(parcels(tmp_path))
+        receipt, _ = sender.send(payloads(tmp_path))
     assert receipt.verdict == "refused"
     assert "Calling AE title" in receipt.cause
 
@@ -246,7 +246,7 @@ def test_a_dead_or_silent_pacs_does_not_hang_the_sender(tmp_path):
 def test_a_destinations_character_set_is_used_if_it_holds_the_name(tmp_path, name, asked, used):
     got = []
     with scripted_pacs(lambda event: got.append(event.dataset) or 0) as (sender, _):
-        list(replace(sender, character_set=asked).send(parcels(tmp_path, name)))
+        list(replace(sender, character_set=asked).send(payloads(tmp_path, name)))
     assert [(each.SpecificCharacterSet, str(each.PatientName)) for each in got] == [
         (used, name)
     ] * 2

@@ -6,11 +6,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from support.images import hand, hand_pixels, saved
 
-from boneage.dicom_node.address import WebService
+from boneage.delivery.sender import Payload
 from boneage.dicom_node.peer import PeerError
-from boneage.dicom_node.sender import Parcel
 from boneage.dicom_node.tls import Tls
 from boneage.dicom_node.web import WebPeer
+from boneage.settings.address import WebService
 
 
 @contextmanager
@@ -49,6 +49,6 @@ def test_a_server_that_cannot_page_gives_all_of_a_short_list_and_none_of_a_long_
     ("status", "verdict"), [(200, "refused"), (409, "refused"), (429, "later"), (503, "later")]
 )
 def test_only_an_answer_that_lists_the_object_counts_as_stored(tmp_path, status, verdict):
-    parcel = Parcel(saved(hand(hand_pixels(16)), tmp_path / "a.dcm"), "")
+    payload = Payload(saved(hand(hand_pixels(16)), tmp_path / "a.dcm"), "")
     with always(status, {}) as peer:
-        assert [each.verdict for each in peer.send([parcel])] == [verdict]
+        assert [each.verdict for each in peer.send([payload])] == [verdict]

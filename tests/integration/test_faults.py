@@ -16,7 +16,7 @@ BAD_DECODER = """
 import os, sys, time
 
 if any("fork" in each for each in sys.argv + sys.orig_argv):
-    import boneage.dicom_node.decoding as pixels
+    import boneage.imaging.decoding as pixels
 
     def decode(dataset, real=pixels.pixel_array, **options):
         if os.path.exists(os.environ["BROKEN_WHILE"]):

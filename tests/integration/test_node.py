@@ -17,7 +17,7 @@ from support.reports import number
 from support.servers import eventually, free_port, records, run
 
 from boneage.demo.pacs import StandInPacs
-from boneage.dicom_node.address import Destination
+from boneage.settings.address import Destination
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from sqlalchemy import MetaData, Table, text
 from support.images import hand
 from support.jobs import jobs, receive, work_off
 
-from boneage.clinical.errors import InputError
-from boneage.worker.tables import Base, now
+from boneage.errors import InputError
+from boneage.store.tables import Base, now
 
 
 def test_the_revisions_build_the_tables_that_the_code_uses(store):

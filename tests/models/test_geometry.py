@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.images import hand_pixels
 
-from boneage.dicom_node.greys import Greys
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.alignment import tile_views
 from boneage.models.geometry import View, invert, render, transform, upright_view
 
@@ -13,7 +13,7 @@ angles = st.floats(-np.pi, np.pi)
 
 @pytest.fixture(scope="module")
 def points(model):
-    return model.prepare([Greys(hand_pixels())])[1].hand.points
+    return model.prepare([Radiograph(hand_pixels())])[1].hand.points
 
 
 @given(angles, st.floats(20, 900), st.booleans())

@@ -9,22 +9,23 @@ import pytest
 from rich.progress import Progress
 from support.images import hand, hand_pixels, reread, saved
 from support.jobs import arrive, intake, jobs, sr_of, work_off
-from support.reports import assert_valid, items, number
+from support.reports import assert_valid, dataset_of, items, number
 from support.servers import records, run
 
 import boneage
-from boneage.dicom_node.header import encoded
-from boneage.dicom_node.rules import Rule
+from boneage.imaging.header import encoded
 from boneage.models.bundle import SHIPPED, Bundle, shipped_methods
 from boneage.models.choice import ModelChoice
-from boneage.models.method import Learnt, Reading
+from boneage.models.method import Learnt, Prediction
 from boneage.models.methods import method_names
 from boneage.models.model import load_model
 from boneage.models.torch_engine import TorchNetwork
+from boneage.pipeline import assess_image
+from boneage.reports.overlay import draw_overlay
+from boneage.settings.rules import Rule
+from boneage.store.database import StoreAddress, open_store
 from boneage.training.evaluation import evaluate
 from boneage.training.manifest import read_manifest
-from boneage.worker.pipeline import assess_image
-from boneage.worker.store import StoreAddress, open_store
 
 # The target for test.csv, and the number of regions.
 PUBLISHED = {
@@ -44,12 +45,12 @@ def test_every_method_ships_with_weights():
 @each_method
 def test_it_reports_the_average_boy_with_its_own_regions(method, tmp_path):
     source = reread(hand())
-    outcome = assess_image(source, load_model(ModelChoice(method)))
-    result, overlay = outcome.result, outcome.overlay()
+    content = assess_image(source, load_model(ModelChoice(method)))
+    result, overlay = content.assessment, draw_overlay(content)
     assert result.bone_age_months == pytest.approx(120, abs=15)
     assert result.interval_months[0] < result.bone_age_months < result.interval_months[1]
     assert len(result.regions) == PUBLISHED[method][1]
-    sr = reread(dict(outcome.reports(source, overlay))["sr"])
+    sr = dataset_of(content, "sr")
     assert items(sr, "111001")[0].TextValue == f"boneage {method}"
     assert number(sr, "85151-9") == result.bone_age_months
     assert len(items(sr, "125007")) == 1 + len(result.regions)
@@ -114,8 +115,8 @@ def test_its_card_holds_what_it_scores_and_that_meets_its_target(method, data):
 
 @pytest.mark.parametrize("months", [float("nan"), float("inf"), 400, -50])
 def test_an_impossible_answer_is_never_reported(model, monkeypatch, months):
-    monkeypatch.setattr(type(model.method), "read", lambda *_: Reading(months))
-    assert "no possible bone age" in assess_image(hand(), model).result.reason
+    monkeypatch.setattr(type(model.method), "read", lambda *_: Prediction(months))
+    assert "no possible bone age" in assess_image(hand(), model).assessment.reason
 
 
 def test_no_shipped_graph_computes_a_bias_that_would_stop_fusion():

@@ -12,8 +12,8 @@ from rich.progress import Progress
 from support.images import hand, hand_pixels, no_hand
 
 import boneage
-from boneage.clinical.errors import InputError, NotAssessableError
-from boneage.dicom_node.greys import Greys
+from boneage.errors import InputError, NotAssessableError
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.batching import Batching
 from boneage.models.bundle import SHIPPED, Bundle
 from boneage.models.choice import ModelChoice
@@ -29,7 +29,7 @@ FULL = hand_pixels(1)
 
 
 def read(model, pixels, sex="M"):
-    return model.estimate(model.prepare([Greys(np.ascontiguousarray(pixels))])[1], sex)
+    return model.estimate(model.prepare([Radiograph(np.ascontiguousarray(pixels))])[1], sex)
 
 
 def turned(pixels, degrees):
@@ -111,7 +111,7 @@ def test_of_two_hands_the_left_one_is_assessed_and_named(side):
     ],
 )
 def test_landmarks_that_changed_places_are_refused(model, pair):
-    points = model.prepare([Greys(FULL)])[1].hand.points
+    points = model.prepare([Radiograph(FULL)])[1].hand.points
     points[rows(*pair)] = points[rows(*pair)][::-1]
     with pytest.raises(NotAssessableError, match="could not be told apart"):
         check_shape(points)
@@ -219,5 +219,5 @@ def test_a_card_of_the_first_release_keeps_its_own_way_of_reading(tmp_path):
     card["preprocessing"] = {"hand_pixels": 215, "tile_pixels": 64}
     (folder / "card.json").write_text(json.dumps(card))
     old = Model(ModelChoice(folder=folder))
-    reading = old.read(old.prepare([Greys(FULL)])[1], "F")
+    reading = old.read(old.prepare([Radiograph(FULL)])[1], "F")
     assert reading.months == pytest.approx(np.dot(*reading.distribution))

@@ -14,9 +14,9 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR
 from torch.testing import assert_close
 
-from boneage.clinical.errors import NotAssessableError
+from boneage.errors import NotAssessableError
 from boneage.models.fingertips import silhouette
-from boneage.models.method import Reading
+from boneage.models.method import Prediction
 from boneage.models.methods import method_named, mscs
 from boneage.models.methods.unet_transformer import centroids
 from boneage.models.networks import maal
@@ -158,7 +158,7 @@ def test_the_hulls_corners_are_the_five_fingertips():
 
 def test_yearly_scores_of_a_worked_case():
     pairs = [(10, 120), (10, 125), (10, 126), (11, 132)]
-    outcomes = [(Reading(0, verdict=year), "M", label) for year, label in pairs]
+    outcomes = [(Prediction(0, verdict=year), "M", label) for year, label in pairs]
     assert method_named("four-region", "compact").scores(outcomes) == pytest.approx(
         {"accuracy": 0.75, "precision": 5 / 6, "recall": 0.75, "f1": (0.8 + 2 / 3) / 2}
     )

@@ -11,9 +11,9 @@ from playwright.sync_api import sync_playwright
 from boneage.console.accounts import Accounts
 from boneage.console.roles import Role
 from boneage.demo.pacs import StandInPacs
-from boneage.dicom_node.address import Destination
-from boneage.dicom_node.identity import new_uid
-from boneage.worker.store import Store, StoreAddress
+from boneage.reports.identity import new_uid
+from boneage.settings.address import Destination
+from boneage.store.database import Store, StoreAddress
 from support import servers
 from support.images import hand
 from support.jobs import jobs

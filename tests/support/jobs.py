@@ -6,15 +6,15 @@ from datetime import timedelta
 import pydicom
 from sqlalchemy import update
 
+from boneage.delivery.outbox import Outbox
+from boneage.delivery.sender import Sender
 from boneage.dicom_node.peer import Peer
-from boneage.dicom_node.sender import Sender
 from boneage.models.choice import ModelChoice
-from boneage.worker import leases, ledger
-from boneage.worker.formats import PLAIN
-from boneage.worker.intake import Intake
-from boneage.worker.outbox import Outbox
+from boneage.reports.formats import PLAIN
+from boneage.store import leases, queries
+from boneage.store.intake import Intake
+from boneage.store.tables import Delivery, now
 from boneage.worker.processing import process
-from boneage.worker.tables import Delivery, now
 from support.images import encoded
 
 NOWHERE = "PACS@127.0.0.1:1"
@@ -63,7 +63,7 @@ def deliver(store, to, days=1, commits=False):
 
 
 def jobs(store):
-    return ledger.list_jobs(store, None, 1000)[::-1]
+    return queries.list_jobs(store, None, 1000)[::-1]
 
 
 def states(job):

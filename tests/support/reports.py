@@ -1,7 +1,11 @@
 """Read our objects as other software would."""
 
 import subprocess
+from io import BytesIO
 
+import pydicom
+
+from boneage.reports.formats import PLAIN
 from support.images import saved
 from support.needs import program
 
@@ -17,6 +21,10 @@ IDENTITY = (
     "StudyID",
     "AccessionNumber",
 )
+
+
+def dataset_of(content, name, formats=PLAIN):
+    return pydicom.dcmread(BytesIO(formats.write(name, content).content))
 
 
 def identity(dataset):

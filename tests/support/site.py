@@ -12,7 +12,7 @@ import redis
 from pynetdicom import AE, evt
 
 from boneage.dicom_node import protocol
-from boneage.dicom_node.address import Destination
+from boneage.settings.address import Destination
 from support import servers
 from support.servers import free_port, records, run
 

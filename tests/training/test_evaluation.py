@@ -7,7 +7,7 @@ from support.images import hand_pixels
 from support.servers import records, run
 
 from boneage.clinical.assessment import Estimate
-from boneage.models.method import Reading
+from boneage.models.method import Prediction
 from boneage.training.calibration import fit_calibration
 from boneage.training.evaluation import Evaluation, Scored
 from boneage.training.manifest import Case
@@ -35,7 +35,7 @@ def test_scores_of_a_worked_case(model):
 def test_calibration_finds_each_sexs_bias_and_the_normal_quantile():
     rng = np.random.default_rng(0)
     readings = [
-        (Reading(100, spread, {}), sex, 100 + bias + rng.normal(0, spread))
+        (Prediction(100, spread, {}), sex, 100 + bias + rng.normal(0, spread))
         for sex, bias in (("M", 3), ("F", -5))
         for spread in rng.uniform(3, 12, 4000)
     ]

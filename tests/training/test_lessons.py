@@ -12,7 +12,7 @@ from support.images import hand, hand_pixels, saved
 from support.needs import ROOT
 
 import boneage
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.models import methods
 from boneage.models.bundle import SHIPPED
 from boneage.models.methods import method_named, method_names

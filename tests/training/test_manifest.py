@@ -1,6 +1,6 @@
 import pytest
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.training.manifest import read_manifest
 
 CLEAN = "id,image,sex,bone_age_months\n1,img/1.png,M,120\n2,img/2.png,F,94.5\n"

@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from support.images import hand, hand_pixels, saved
 
 from boneage.clinical import wording
-from boneage.clinical.assessment import Estimate, interpret
-from boneage.clinical.errors import InputError
+from boneage.clinical.assessment import Estimate
+from boneage.clinical.interpretation import interpret
 from boneage.demo.radiograph import SYNTHETIC_SUBJECT
+from boneage.errors import InputError
 from boneage.training.manifest import Case, read_manifest
 from boneage.training.report_labels import bone_age_in
 from boneage.training.split import split_by_patient

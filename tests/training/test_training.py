@@ -12,8 +12,8 @@ from support.servers import records, run
 from torch import nn
 
 import boneage
-from boneage.clinical.errors import InputError
-from boneage.dicom_node.greys import Greys
+from boneage.errors import InputError
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.bundle import StoredNetwork, network_files
 from boneage.models.engine import OnnxNetwork
 from boneage.models.geometry import hand_length
@@ -147,9 +147,9 @@ def test_an_average_of_turned_and_mirrored_hands_is_that_hand(model):
         for each in (hand_pixels(), hand_pixels()[:, ::-1])
         for turns in range(4)
     ]
-    hands = [model.prepare([Greys(pixels)])[1].aligned for pixels in poses] * 3
-    average = model.prepare([Greys(np.asarray(average_hand(hands)))])[1]
-    single = model.prepare([Greys(hand_pixels())])[1]
+    hands = [model.prepare([Radiograph(pixels)])[1].aligned for pixels in poses] * 3
+    average = model.prepare([Radiograph(np.asarray(average_hand(hands)))])[1]
+    single = model.prepare([Radiograph(hand_pixels())])[1]
     assert model.estimate(average, "M").months == pytest.approx(
         model.estimate(single, "M").months, abs=4
     )

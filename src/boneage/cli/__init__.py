@@ -8,9 +8,9 @@ import typer
 
 from boneage.cli import assess, demo, jobs, node, operations, reprocess, research, users
 from boneage.cli.terminal import complain
-from boneage.clinical.errors import InputError
-from boneage.worker.child import CrashError
-from boneage.worker.logs import Logging
+from boneage.errors import InputError
+from boneage.settings.logs import Logging
+from boneage.worker.process import CrashError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (

@@ -12,8 +12,10 @@ from boneage.cli.spreadsheet import spreadsheet
 from boneage.cli.terminal import progress_bars, say, say_json
 from boneage.clinical import wording
 from boneage.clinical.assessment import Assessment
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
+from boneage.errors import InputError
+from boneage.models.choice import ModelChoice
+from boneage.reports.formats import Formats
 
 
 def assess(
@@ -39,14 +41,14 @@ def assess(
     config: options.Config = None,
 ) -> None:
     """Estimate bone age for files and folders. Exits with 1 if a file could not be read."""
-    from boneage.files import FileWork, find_files
     from boneage.settings import load_settings
+    from boneage.worker.file_pool import FileWork, find_files
 
     settings = load_settings(config, method=method, model=model, device=device, extra_outputs=also)
     given = Subject.parse(sex, birth_date, study_date, height_cm)
     if also and not out:
         raise InputError("--also needs --out, for the folder to write in")
-    work = FileWork(settings.model_choice(), given, out, settings.formats)
+    work = FileWork(ModelChoice.of(settings), given, out, Formats.of(settings))
     files = find_files(paths, but=out)
     if out:
         out.mkdir(parents=True, exist_ok=True)

@@ -24,7 +24,7 @@ def demo(
     from PIL import Image
 
     from boneage.demo.round_trip import demo_image, round_trip
-    from boneage.files import reserve
+    from boneage.worker.file_pool import reserve
 
     source = demo_image(image, Subject.parse(sex, birth_date, study_date))
     out.mkdir(parents=True, exist_ok=True)

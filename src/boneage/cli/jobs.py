@@ -9,13 +9,13 @@ from typer import Argument, Context, Option, Typer
 
 from boneage.cli import options
 from boneage.cli.terminal import say, say_json, say_table
-from boneage.clinical.errors import InputError
 from boneage.clinical.wording import years_months
-from boneage.dicom_node.address import parse_address
-from boneage.worker.states import JobStatus, Standing
+from boneage.errors import InputError
+from boneage.settings.address import parse_address
+from boneage.store.states import JobStatus, Standing
 
 if TYPE_CHECKING:
-    from boneage.worker.store import Store
+    from boneage.store.database import Store
 
 app = Typer()
 Numbers = Annotated[list[int], Argument(metavar="JOB...")]
@@ -34,7 +34,7 @@ def jobs(
     context.obj = (config, data_dir)
     if context.invoked_subcommand:
         return
-    from boneage.worker.ledger import list_jobs
+    from boneage.store.queries import list_jobs
 
     records = list_jobs(_open(context, config, data_dir), status, limit)
     if as_json:
@@ -53,7 +53,7 @@ def show(
     config: options.Config = None,
 ) -> None:
     """Print all that is known of a job, as JSON."""
-    from boneage.worker.ledger import describe_jobs
+    from boneage.store.queries import describe_jobs
 
     for record in describe_jobs(_open(context, config, data_dir), numbers):
         print(json.dumps(record, indent=2))
@@ -67,9 +67,9 @@ def retry(
     config: options.Config = None,
 ) -> None:
     """Queue failed jobs and refused deliveries again: all of them, or those of some jobs."""
-    from boneage.worker import ledger
+    from boneage.store import queries
 
-    failed, refused = ledger.retry(_open(context, config, data_dir), numbers or [])
+    failed, refused = queries.retry(_open(context, config, data_dir), numbers or [])
     say(f"Queued {failed} failed job(s) and {refused} refused object(s) for the running node.")
 
 
@@ -82,9 +82,9 @@ def resend(
     config: options.Config = None,
 ) -> None:
     """Queue a job's stored results again, for its own destinations or for the named ones."""
-    from boneage.worker import ledger
+    from boneage.store import queries
 
-    count = ledger.resend(_open(context, config, data_dir), numbers, _addresses(destination or []))
+    count = queries.resend(_open(context, config, data_dir), numbers, _addresses(destination or []))
     say(f"Queued {count} object(s) for the running node.")
 
 
@@ -97,9 +97,9 @@ def redirect(
     config: options.Config = None,
 ) -> None:
     """After a destination has moved, send it what was waiting for its former address."""
-    from boneage.worker import ledger
+    from boneage.store import queries
 
-    count = ledger.redirect(_open(context, config, data_dir), *_addresses([old, new]))
+    count = queries.redirect(_open(context, config, data_dir), *_addresses([old, new]))
     say(f"Redirected {count} job(s).")
 
 
@@ -111,9 +111,9 @@ def withdrawn(
     config: options.Config = None,
 ) -> None:
     """List results that went out before their image was corrected, for you to remove."""
-    from boneage.worker import ledger
+    from boneage.store import queries
 
-    records = ledger.withdrawn(_open(context, config, data_dir))
+    records = queries.withdrawn(_open(context, config, data_dir))
     if as_json:
         for record in records:
             say_json(record)
@@ -131,7 +131,7 @@ def corrections(
     config: options.Config = None,
 ) -> None:
     """Export the ages that radiologists have corrected, as a training manifest."""
-    from boneage.worker.reviews import export_corrections
+    from boneage.store.reviews import export_corrections
 
     count = export_corrections(_open(context, config, data_dir), out, accepted=accepted)
     say(f"Wrote {count} row(s) to {out / 'corrections.csv'}. The images beside it name patients.")
@@ -140,7 +140,7 @@ def corrections(
 def _open(context: Context, config: Path | None, data_dir: Path | None) -> "Store":
     """The two options may stand before or after the subcommand."""
     from boneage.settings import load_settings
-    from boneage.supervisor import ready_store
+    from boneage.store.database import ready_store
 
     outer_config, outer_dir = context.obj
     settings = load_settings(config or outer_config, data_dir=data_dir or outer_dir)

@@ -1,15 +1,22 @@
 """`boneage serve`, `worker` and `console`."""
 
+import logging
 import signal
 import threading
-from contextlib import AbstractContextManager
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 from boneage.cli import options
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.worker import process_tuning
+
+if TYPE_CHECKING:
+    from boneage.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 def serve(
@@ -38,7 +45,6 @@ def serve(
     """Run the DICOM node: receive hands, assess them, and send the results back."""
     process_tuning.do_without_gdcm()
     from boneage.settings import load_settings
-    from boneage.supervisor import serving
 
     settings = load_settings(
         config,
@@ -55,7 +61,7 @@ def serve(
         device=device,
     )
     settings.logging.start()
-    _until_stopped(serving(settings))
+    _until_stopped(_node(settings))
 
 
 def console(
@@ -65,13 +71,26 @@ def console(
 ) -> None:
     """Serve the review console and the HTTP API alone, beside a node that runs elsewhere."""
     process_tuning.do_without_gdcm()
-    from boneage.http_server import serving_http
+    from boneage.console.server import serving_http
     from boneage.settings import load_settings
-    from boneage.supervisor import ready_store
+    from boneage.store.database import ready_store
 
     settings = load_settings(config, http_port=http_port, data_dir=data_dir)
     settings.logging.start()
     _until_stopped(serving_http(settings, ready_store(settings, create=False)))
+
+
+@contextmanager
+def _node(settings: "Settings") -> Iterator[None]:
+    from boneage.service.supervisor import serving
+
+    with serving(settings) as node, ExitStack() as stack:
+        if settings.http_port is not None:
+            from boneage.console.server import serving_http
+
+            stack.enter_context(serving_http(settings, node.store, node.receiver, node.announce))
+        log.info("listening as %s on %s:%d", settings.ae_title, settings.host, node.receiver.port)
+        yield
 
 
 def _until_stopped(service: AbstractContextManager[object]) -> None:
@@ -97,7 +116,7 @@ def worker(
 ) -> None:
     """Take jobs through Celery, for a node that has BONEAGE_BROKER_URL set."""
     from boneage.settings import load_settings
-    from boneage.supervisor import run_celery_worker
+    from boneage.worker.celery_app import run_celery_worker
 
     settings = load_settings(
         config, data_dir=data_dir, workers=workers, method=method, model=model, device=device

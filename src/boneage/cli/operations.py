@@ -7,7 +7,7 @@ from typer import Argument, Exit
 
 from boneage.cli import options
 from boneage.cli.terminal import complain, progress_bars, say, say_json
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 
 
 def check(
@@ -20,7 +20,7 @@ def check(
     config: options.Config = None,
 ) -> None:
     """Test the settings, store, broker, model and destinations. Exits with 1 if any fails."""
-    from boneage.checkup import check_all
+    from boneage.service.diagnostics import check_all
     from boneage.settings import load_settings
 
     settings = load_settings(
@@ -61,9 +61,9 @@ def restore(
 
 def _copy(folder: Path, data_dir: Path | None, config: Path | None, *, restoring: bool) -> None:
     from boneage.settings import load_settings
-    from boneage.supervisor import ready_store
-    from boneage.worker.backup import copy_store
-    from boneage.worker.figures import overview
+    from boneage.store.backup import copy_store
+    from boneage.store.database import ready_store
+    from boneage.store.figures import overview
 
     site = load_settings(config, data_dir=data_dir)
     copy = site.model_copy(update={"data_dir": folder.absolute(), "database_url": None})

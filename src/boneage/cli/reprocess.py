@@ -13,10 +13,10 @@ from boneage.cli import options
 from boneage.cli.jobs import outcome
 from boneage.cli.spreadsheet import COLUMNS, spreadsheet
 from boneage.cli.terminal import complain, progress_bars, say, say_json
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import parse_date
+from boneage.errors import InputError
+from boneage.store.states import UNSENT, JobStatus
 from boneage.worker import process_tuning
-from boneage.worker.states import UNSENT, JobStatus
 
 _MORE_COLUMNS = (
     "job",
@@ -70,10 +70,10 @@ def reprocess(
     config: options.Config = None,
 ) -> None:
     """Assess images from the store, a folder or a PACS, behind live studies. It can resume."""
-    from boneage.archive import Selection, run_batch
     from boneage.dicom_node.query import Search
+    from boneage.service.reprocess import Selection, run_batch
     from boneage.settings import load_settings
-    from boneage.worker.reprocessing import Filter
+    from boneage.store.reprocessing import Filter
 
     search = Search(parse_date(since, "--since"), parse_date(until, "--until"), accession, patient)
     wanted = Filter(search, status, version)

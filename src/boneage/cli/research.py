@@ -9,7 +9,7 @@ from typer import Argument, Option
 from boneage.cli import options
 from boneage.cli.terminal import progress_bars, remark, say, say_json, say_table
 from boneage.clinical.subject import parse_sex
-from boneage.models.choice import DEFAULT_METHOD, require_torch
+from boneage.models.choice import DEFAULT_METHOD, ModelChoice, require_torch
 
 if TYPE_CHECKING:
     from boneage.training.manifest import Case
@@ -57,7 +57,7 @@ def evaluate(
     from boneage.training import evaluation
     from boneage.training.evaluation_page import evaluation_page
 
-    choice = load_settings(config, method=method, model=model, device=device).model_choice()
+    choice = ModelChoice.of(load_settings(config, method=method, model=model, device=device))
     cases = _cases(manifest, images)
     loaded = Model(replace(choice, threads=1))
     with progress_bars() as progress:
@@ -93,7 +93,7 @@ def calibrate(
     from boneage.settings import load_settings
     from boneage.training.calibration import recalibrate
 
-    choice = load_settings(config, method=method, model=model, device=device).model_choice()
+    choice = ModelChoice.of(load_settings(config, method=method, model=model, device=device))
     with progress_bars() as progress:
         card = recalibrate(choice, _cases(manifest, images), out, progress)
     offsets = card.calibration.offsets_months

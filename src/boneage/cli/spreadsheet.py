@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 
 COLUMNS = (
     "source",

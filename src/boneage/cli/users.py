@@ -90,7 +90,7 @@ def audit(
 def _open(config: Path | None, data_dir: Path | None, *, create: bool = False) -> "Accounts":
     from boneage.console.accounts import Accounts
     from boneage.settings import load_settings
-    from boneage.supervisor import ready_store
+    from boneage.store.database import ready_store
 
     return Accounts(ready_store(load_settings(config, data_dir=data_dir), create=create))
 

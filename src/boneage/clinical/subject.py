@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from datetime import date
 from typing import Literal
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 
 Sex = Literal["M", "F"]
 SEXES: tuple[Sex, ...] = ("M", "F")

@@ -12,10 +12,10 @@ from datetime import timedelta
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
-from boneage.clinical.errors import InputError
 from boneage.console.roles import Role
-from boneage.worker.store import Store
-from boneage.worker.tables import Access, Account, Pass, now
+from boneage.errors import InputError
+from boneage.store.database import Store
+from boneage.store.tables import Access, Account, Pass, now
 
 LOGIN = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
 _LEAST_PASSWORD, _MOST_PASSWORD = 12, 1024

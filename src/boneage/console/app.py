@@ -9,12 +9,12 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 
-from boneage.clinical.errors import InputError
 from boneage.console import login, oversight, study, uploads, worklist
 from boneage.console.guard import guard
 from boneage.console.rendering import failure
 from boneage.console.site import Site
-from boneage.worker.child import CrashError
+from boneage.errors import InputError
+from boneage.worker.process import CrashError
 
 
 def console_app(site: Site, monitoring: APIRouter) -> FastAPI:

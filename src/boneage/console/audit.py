@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from boneage.worker.store import Store
-from boneage.worker.tables import Access
+from boneage.store.database import Store
+from boneage.store.tables import Access
 
 
 def record(store: Store, login: str, action: str, job: int | None = None) -> None:

@@ -14,8 +14,8 @@ from fastapi.responses import RedirectResponse
 from boneage.console.accounts import User
 from boneage.console.rendering import failure
 from boneage.console.site import Site
+from boneage.errors import type_and_place
 from boneage.settings import is_loopback
-from boneage.worker.logs import whereabouts
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ async def guard(request: Request, proceed: Callable[[Request], Awaitable[Respons
     except HTTPException as refusal:
         response = failure(request, refusal.status_code, refusal.detail, refusal.headers)
     except Exception as error:  # noqa: BLE001 (the boundary of a request; its text may name a patient)
-        log.warning("a request failed: %s", whereabouts(error))
+        log.warning("a request failed: %s", type_and_place(error))
         response = failure(request, 503, "the request failed; the node's log says where")
     response.headers.update(_HEADERS)
     static = request.url.path.startswith(_STATIC)

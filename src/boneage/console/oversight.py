@@ -10,7 +10,7 @@ from boneage.console.quality import quality
 from boneage.console.rendering import page
 from boneage.console.site import TheSite
 from boneage.console.worklist import PAGE_SIZE, Blank, Serial
-from boneage.worker import reviews
+from boneage.store import reviews
 
 pages = APIRouter()
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import Text, case, cast, func, select
 
-from boneage.worker.states import JobStatus, Standing
-from boneage.worker.store import Store
-from boneage.worker.tables import Job, now
+from boneage.store.database import Store
+from boneage.store.states import JobStatus, Standing
+from boneage.store.tables import Job, now
 
 MONTHS = 12
 # A month has drifted if its mean z lies this far from the other months', and 3 standard errors.

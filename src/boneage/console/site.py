@@ -10,8 +10,8 @@ from fastapi import Depends, HTTPException, Request
 from boneage.console.accounts import Accounts
 from boneage.console.decoding import warm_up
 from boneage.settings import Settings
-from boneage.worker.child import Child
-from boneage.worker.store import Store
+from boneage.store.database import Store
+from boneage.worker.process import WorkerProcess
 
 T = TypeVar("T")
 _MOST_WAITING = 16
@@ -23,7 +23,7 @@ class Site:
     def __init__(self, settings: Settings, store: Store, announce: Callable[[], None]) -> None:
         self.settings, self.store, self.announce = settings, store, announce
         self.accounts = Accounts(store)
-        self._child = Child(partial(warm_up, settings.logging))
+        self._child = WorkerProcess(partial(warm_up, settings.logging))
         self._turn, self._queue = threading.Lock(), threading.Semaphore(_MOST_WAITING)
 
     def in_child(self, function: Callable[[], T]) -> T:

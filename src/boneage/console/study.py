@@ -13,9 +13,9 @@ from pydantic import TypeAdapter
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from boneage.clinical.assessment import IMPLAUSIBLE_Z, Assessment, Estimate, Review
-from boneage.clinical.errors import InputError
+from boneage.clinical.assessment import Assessment, Estimate, Review
 from boneage.clinical.follow_up import change_since, growth_chart
+from boneage.clinical.interpretation import IMPLAUSIBLE_Z
 from boneage.clinical.norms import norm_for
 from boneage.clinical.standards import STANDARD_MONTHS
 from boneage.clinical.stature import height_z_score, why_implausible
@@ -26,17 +26,18 @@ from boneage.console.guard import Sender, Viewer, allow
 from boneage.console.rendering import page
 from boneage.console.site import TheSite
 from boneage.console.worklist import JobNumber, delivery_states, done
-from boneage.dicom_node.reading import read_dicom
-from boneage.worker import ledger, reviews
-from boneage.worker.results import cites_soundly, other_visits, result_of, review_of
-from boneage.worker.sameness import same_image
-from boneage.worker.scene import Line, Scene
-from boneage.worker.states import UNFINISHED, Standing
-from boneage.worker.tables import Job
+from boneage.errors import InputError
+from boneage.imaging.reading import read_dicom
+from boneage.models.overlay_geometry import Line, OverlayGeometry
+from boneage.store import queries, reviews
+from boneage.store.duplicates import same_image
+from boneage.store.results import cites_soundly, other_visits, result_of, review_of
+from boneage.store.states import UNFINISHED, Standing
+from boneage.store.tables import Job
 
 pages = APIRouter(prefix="/studies/{number}")
 
-_SCENE = TypeAdapter(Scene)
+_SCENE = TypeAdapter(OverlayGeometry)
 _ATLAS = Path(__file__).with_name("static") / "atlas"
 _OLDEST_MONTHS, _FAR_MONTHS = 240, 36
 Typed = Annotated[str, Form()]
@@ -57,10 +58,10 @@ def study(request: Request, site: TheSite, user: Viewer, number: JobNumber) -> R
             outlines=scene.outlines or _boxes(result),
             versions=versions,
             states=delivery_states(job),
-            destinations=ledger.served_destinations(session),
+            destinations=queries.served_destinations(session),
             unreviewable="a review is being issued" if later else reviews.why_unreviewable(job),
             by_sex=_by_sex(versions),
-            goes_to=ledger.live_destinations(
+            goes_to=queries.live_destinations(
                 session, [v for v in versions if v.standing == Standing.CURRENT]
             ),
             sound=result is None or cites_soundly(session, job, result),
@@ -178,7 +179,7 @@ def _job(session: Session, number: int) -> Job:
     raise HTTPException(404, f"there is no job {number}")
 
 
-def _scene(job: Job) -> Scene:
+def _scene(job: Job) -> OverlayGeometry:
     return _SCENE.validate_python(job.scene or {})
 
 

@@ -10,27 +10,24 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 
 from boneage.clinical.assessment import Assessment
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
 from boneage.console import audit
 from boneage.console.accounts import User
-from boneage.console.decoding import Output, Upload
+from boneage.console.decoding import OUTPUT_FORMATS, Output, Upload
 from boneage.console.guard import Sender, Viewer
 from boneage.console.rendering import page
 from boneage.console.site import Site, TheSite
+from boneage.errors import InputError
 from boneage.models.bundle import shipped_methods
-from boneage.worker.child import CrashError
+from boneage.models.choice import ModelChoice
+from boneage.reports.formats import FORMATS, Formats
+from boneage.worker.process import CrashError
 
 pages = APIRouter()
 # The guard has checked the token by now. This puts it in the schema.
 api = APIRouter(prefix="/api/v1", dependencies=[Depends(HTTPBearer(auto_error=False))])
 
-_MEDIA = {
-    "overlay": "image/png",
-    "pdf": "application/pdf",
-    "sr": "application/dicom",
-    "fhir": "application/fhir+json",
-}
+_MEDIA = {output: FORMATS[name].media_type for output, name in OUTPUT_FORMATS.items()}
 
 
 @dataclass(frozen=True)
@@ -46,19 +43,12 @@ class Image:
 
     def assess(self, site: Site, user: User, output: Output) -> tuple[Assessment, bytes]:
         given = Subject.parse(self.sex, self.birth_date, self.study_date, self.height_cm)
-        model = site.settings.model_choice()
+        model = ModelChoice.of(site.settings)
         model = replace(model, method=self.method, folder=None) if self.method else model
-        upload = Upload(self.file.file.read(), given, model, site.settings.formats, output)
+        upload = Upload(self.file.file.read(), given, model, Formats.of(site.settings), output)
         audit.record(site.store, user.login, "assessed an upload")
         result, content = site.in_child(upload.assess)
         return replace(result, source=self.file.filename), content
-
-
-@dataclass(frozen=True)
-class Record(Assessment):
-    """The record that `boneage assess --json` prints. What is unknown is null."""
-
-    impression: str = ""
 
 
 class Failure(BaseModel):
@@ -69,7 +59,7 @@ class Failure(BaseModel):
 @api.post(
     "/assess",
     summary="Assess one image",
-    response_model=Record,
+    response_model=Assessment,
     responses={
         200: {
             "description": "The image was assessed or rejected: its record, or the chosen output",

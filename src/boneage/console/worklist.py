@@ -15,10 +15,10 @@ from boneage.console import audit
 from boneage.console.guard import Sender, Viewer, allow
 from boneage.console.rendering import page
 from boneage.console.site import Site, TheSite
-from boneage.worker import ledger
-from boneage.worker.results import result_of
-from boneage.worker.states import UNSENT, DeliveryState, JobStatus, Standing
-from boneage.worker.tables import Delivery, Job, Output
+from boneage.store import queries
+from boneage.store.results import result_of
+from boneage.store.states import UNSENT, DeliveryState, JobStatus, Standing
+from boneage.store.tables import Delivery, Job, Output
 
 pages = APIRouter()
 
@@ -113,7 +113,7 @@ def delivery_states(job: Job) -> Counter[str]:
 @pages.post("/studies/{number}/retry")
 def retry(site: TheSite, user: Sender, number: JobNumber) -> Response:
     allow(user.role.operates)
-    ledger.retry(site.store, [number])
+    queries.retry(site.store, [number])
     return done(site, user.login, "retried", number)
 
 
@@ -122,7 +122,7 @@ def resend(
     site: TheSite, user: Sender, number: JobNumber, to: Annotated[str, Form()] = ""
 ) -> Response:
     allow(user.role.operates)
-    ledger.resend(site.store, [number], [to] if to else [])
+    queries.resend(site.store, [number], [to] if to else [])
     return done(site, user.login, f"resent to {to or 'its destinations'}", number)
 
 

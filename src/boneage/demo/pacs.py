@@ -7,9 +7,9 @@ from pydicom import Dataset
 from pynetdicom import AE, evt
 from pynetdicom.events import Event
 
-from boneage.clinical.errors import InputError
 from boneage.dicom_node import protocol
-from boneage.dicom_node.address import Destination
+from boneage.errors import InputError
+from boneage.settings.address import Destination
 
 
 class StandInPacs:

@@ -8,8 +8,8 @@ from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import ComputedRadiographyImageStorage, ExplicitVRLittleEndian
 
 from boneage.clinical.subject import Subject
-from boneage.dicom_node.greys import Array
-from boneage.dicom_node.identity import new_uid
+from boneage.imaging.radiograph import Array
+from boneage.reports.identity import new_uid
 
 # The mean of many training hands, made by `boneage average-hand`. It shows no one child.
 SYNTHETIC_HAND = Path(__file__).with_name("synthetic-hand.png")

@@ -7,18 +7,17 @@ from pathlib import Path
 
 from pydicom import Dataset
 
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Subject
 from boneage.demo.pacs import StandInPacs
 from boneage.demo.radiograph import SYNTHETIC_HAND, SYNTHETIC_SUBJECT, radiograph, write_subject
-from boneage.dicom_node.address import Destination
-from boneage.dicom_node.header import why_unfileable
-from boneage.dicom_node.reading import read_file
+from boneage.errors import InputError
+from boneage.imaging.header import why_unfileable
+from boneage.imaging.reading import read_file
+from boneage.service.supervisor import serving
 from boneage.settings import Settings
-from boneage.supervisor import serving, store_address
-from boneage.worker import ledger
-from boneage.worker.states import UNFINISHED
-from boneage.worker.store import open_store
+from boneage.settings.address import Destination
+from boneage.store import queries
+from boneage.store.states import UNFINISHED
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,14 @@ def round_trip(image: Dataset) -> RoundTrip:
             port=0, destinations=(str(pacs.address),), data_dir=Path(folder), log_level="WARNING"
         )
         with serving(settings) as node:
-            store, start = open_store(store_address(settings)), time.perf_counter()
-            status = pacs.send(image, Destination(settings.ae_title, settings.host, node.port))
+            store, start = node.store, time.perf_counter()
+            status = pacs.send(
+                image, Destination(settings.ae_title, settings.host, node.receiver.port)
+            )
             if status.get("Status") != 0:
                 raise InputError(f"the node refused the image: {status.get('ErrorComment')}")
             while pacs.received.qsize() < 2:
-                jobs = ledger.list_jobs(store, None, 1)
+                jobs = queries.list_jobs(store, None, 1)
                 if not jobs or (jobs[0]["status"] not in UNFINISHED and not jobs[0]["files"]):
                     why = jobs[0]["reason"] if jobs else "it is one of our own reports"
                     raise InputError(f"the node sent nothing back, because {why}")

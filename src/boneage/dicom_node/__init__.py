@@ -1,1 +1,1 @@
-"""DICOM in and out: receive, select, read pixels, write the reports, send."""
+"""DICOM on the network, and nothing else."""

@@ -9,8 +9,8 @@ from pydicom import Dataset
 from pynetdicom import evt
 from pynetdicom.events import Event
 
-from boneage.dicom_node.header import text
 from boneage.dicom_node.peer import Peer, PeerError, require
+from boneage.imaging.header import text
 
 COMMITMENT_CLASS = "1.2.840.10008.1.20.1"
 _WELL_KNOWN_INSTANCE = "1.2.840.10008.1.20.1.1"

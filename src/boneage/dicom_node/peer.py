@@ -12,7 +12,7 @@ from pynetdicom.events import Event
 from pynetdicom.presentation import build_context, build_role
 
 from boneage.dicom_node import protocol
-from boneage.dicom_node.address import Destination
+from boneage.settings.address import Destination
 
 
 class PeerError(Exception):

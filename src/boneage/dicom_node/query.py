@@ -9,14 +9,14 @@ from pydicom import Dataset
 from pynetdicom.events import Event
 from pynetdicom.status import STATUS_PENDING, STATUS_SUCCESS, code_to_category
 
-from boneage.clinical.errors import InputError
-from boneage.dicom_node.header import text
-from boneage.dicom_node.identity import PRODUCT, UTF_8, Reference
 from boneage.dicom_node.peer import Peer, PeerError, require
 from boneage.dicom_node.protocol import IMAGE_CLASSES
-from boneage.dicom_node.reading import read_dicom
 from boneage.dicom_node.receiver import NoRoomError
 from boneage.dicom_node.routing import why_series_ignored
+from boneage.errors import InputError
+from boneage.imaging.header import text
+from boneage.imaging.reading import read_dicom
+from boneage.reports.identity import PRODUCT, UTF_8, Reference
 
 # The Study Root model (PS3.4 C.6.2).
 FIND, MOVE, GET = (f"1.2.840.10008.5.1.4.1.2.2.{number}" for number in (1, 2, 3))

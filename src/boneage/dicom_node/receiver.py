@@ -18,10 +18,10 @@ from pynetdicom.events import Event
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
-from boneage.clinical.errors import InputError
 from boneage.dicom_node import protocol
 from boneage.dicom_node.commitment import COMMITMENT_CLASS, Commitment, on_report
 from boneage.dicom_node.spool import Spool, clear_spools
+from boneage.errors import InputError
 
 log = logging.getLogger(__name__)
 

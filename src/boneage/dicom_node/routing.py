@@ -5,8 +5,9 @@ import re
 from pydicom import Dataset
 from pydicom.uid import UID
 
-from boneage.dicom_node.header import subject_of, text, value
 from boneage.dicom_node.protocol import IMAGE_CLASSES
+from boneage.imaging.header import text, value
+from boneage.imaging.subject import subject_of
 
 # OT and SC are what film scanners and importers write.
 _MODALITIES = ("CR", "DX", "RG", "OT", "SC", "")

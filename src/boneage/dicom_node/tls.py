@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 
 C = TypeVar("C", bound=ssl.SSLContext)
 

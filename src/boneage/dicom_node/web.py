@@ -11,12 +11,12 @@ import requests
 from dicomweb_client.web import DICOMwebClient
 from pydicom import Dataset
 
-from boneage.dicom_node.address import WebService
-from boneage.dicom_node.header import MALFORMED, encoded, text
-from boneage.dicom_node.identity import Reference
+from boneage.delivery.sender import Payload, Receipt, receipt_of
 from boneage.dicom_node.peer import PeerError
-from boneage.dicom_node.sender import Parcel, Receipt, receipt_of
 from boneage.dicom_node.tls import Tls
+from boneage.imaging.header import MALFORMED, encoded, text
+from boneage.reports.identity import Reference
+from boneage.settings.address import WebService
 
 _PAGE = 500
 _LEVELS = {
@@ -34,10 +34,10 @@ class WebPeer:
     tls: Tls
     authorization: str | None = field(default=None, repr=False)
 
-    def send(self, parcels: Sequence[Parcel]) -> Generator[Receipt]:
+    def send(self, payloads: Sequence[Payload]) -> Generator[Receipt]:
         """One request for each, so that a refused SR does not hold back the overlay."""
-        for parcel in parcels:
-            yield receipt_of(self._transact if self.address.fhir else self._store, parcel)
+        for payload in payloads:
+            yield receipt_of(self._transact if self.address.fhir else self._store, payload)
 
     def find(self, level: str, keys: Mapping[str, str], most: int | None = None) -> list[Dataset]:
         filters = {keyword: wanted for keyword, wanted in keys.items() if wanted}
@@ -69,8 +69,8 @@ class WebPeer:
             uids = (image.study_uid, image.series_uid, image.sop_instance_uid)
             return encoded(client.retrieve_instance(*uids))
 
-    def _store(self, parcel: Parcel) -> None:
-        dataset = parcel.read()
+    def _store(self, payload: Payload) -> None:
+        dataset = payload.read()
         with self._client() as client:
             answer = client.store_instances([dataset])
         stored = (
@@ -84,8 +84,8 @@ class WebPeer:
     def fhir_version(self) -> str:
         return str(self._ask_fhir("GET", "/metadata").get("fhirVersion"))
 
-    def _transact(self, parcel: Parcel) -> None:
-        if self._ask_fhir("POST", "", parcel.content()).get("type") != "transaction-response":
+    def _transact(self, payload: Payload) -> None:
+        if self._ask_fhir("POST", "", payload.content()).get("type") != "transaction-response":
             raise PeerError("the answer is no FHIR transaction response", permanent=True)
 
     def _ask_fhir(self, method: str, path: str, body: bytes | None = None) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from boneage.worker.tables import Base
+from boneage.store.tables import Base
 
 context.configure(context.config.attributes["connection"], target_metadata=Base.metadata)
 context.run_migrations()

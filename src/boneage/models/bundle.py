@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from safetensors.numpy import load
 
-from boneage.clinical.errors import InputError, explain
 from boneage.clinical.subject import SEXES, Sex
+from boneage.errors import InputError, explain
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
 
 SHIPPED = Path(__file__).resolve().with_name("bundles")

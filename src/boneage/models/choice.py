@@ -5,8 +5,12 @@ import re
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
+
+if TYPE_CHECKING:
+    from boneage.settings import Settings
 
 DEFAULT_METHOD = "default"
 
@@ -19,6 +23,11 @@ class ModelChoice:
     folder: Path | None = None
     device: str = "cpu"
     threads: int = 0
+
+    @classmethod
+    def of(cls, settings: "Settings", processes: int = 1) -> "ModelChoice":
+        """For one of so many processes that share the cores."""
+        return cls(settings.method, settings.model, settings.device, max(1, cores() // processes))
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"cpu|cuda(:\d+)?", self.device):

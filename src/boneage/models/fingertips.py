@@ -6,7 +6,7 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from boneage.clinical.errors import NotAssessableError
+from boneage.errors import NotAssessableError
 from boneage.models.geometry import Array
 
 # In radii of the palm.

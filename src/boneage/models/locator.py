@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from boneage.clinical.errors import NotAssessableError
+from boneage.errors import NotAssessableError
 from boneage.models.engine import Network
 from boneage.models.geometry import (
     Array,

@@ -39,7 +39,7 @@ class Heat:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Prediction:
     """Before calibration. `spread_months` is larger where a method is less sure, if it can tell.
 
     `region_months` holds ages for the locator's own regions, and `verdict` a classifier's choice.
@@ -54,7 +54,7 @@ class Reading:
     distribution: tuple[Array, Array] | None = None
 
     @classmethod
-    def of(cls, weights: Array, step_months: float, **more: Any) -> "Reading":
+    def of(cls, weights: Array, step_months: float, **more: Any) -> "Prediction":
         """From a distribution over the ages 0, `step_months`, twice that and so on."""
         months, spread = map(float, moments(weights, step_months))
         distribution = np.arange(len(weights)) * step_months, weights
@@ -97,9 +97,9 @@ class Method(BaseModel):
         """What the network `age` is shown of one hand, in training and in serving alike."""
 
     @abstractmethod
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading: ...
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction: ...
 
-    def scores(self, outcomes: Sequence[tuple[Reading, Sex, float]]) -> dict[str, float]:
+    def scores(self, outcomes: Sequence[tuple[Prediction, Sex, float]]) -> dict[str, float]:
         """The paper's own measures, from each hand's reading, sex and label."""
         return {}
 

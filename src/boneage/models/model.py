@@ -5,16 +5,17 @@ from functools import lru_cache
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
 from boneage.clinical.assessment import Estimate, Region
-from boneage.clinical.errors import NotAssessableError
 from boneage.clinical.subject import Sex
 from boneage.clinical.wording import SEXES
+from boneage.errors import NotAssessableError
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.batching import Batching
 from boneage.models.bundle import ARRAYS, LOCATOR, Bundle
 from boneage.models.choice import ModelChoice, require_torch
 from boneage.models.engine import Network, OnnxNetwork
-from boneage.models.method import Learnt, Reading
+from boneage.models.method import Learnt, Prediction
 from boneage.models.methods import method_of
-from boneage.models.preprocessing import Prepared, R, prepare
+from boneage.models.preprocessing import Prepared, prepare
 
 _POSSIBLE_MONTHS = (-24, 264)
 
@@ -26,10 +27,10 @@ class Model:
         self._locator = load_network(bundle, LOCATOR, choice)
         self.learnt = load_learnt(bundle, choice)
 
-    def prepare(self, renderings: Iterable[R]) -> tuple[R, Prepared]:
+    def prepare(self, renderings: Iterable[Radiograph]) -> tuple[Radiograph, Prepared]:
         return prepare(renderings, self._locator, self.method.hand_pixels)
 
-    def read(self, prepared: Prepared, sex: Sex) -> Reading:
+    def read(self, prepared: Prepared, sex: Sex) -> Prediction:
         if sex not in self.card.sexes:
             raise NotAssessableError(f"this model learnt from no {SEXES[sex]} hands")
         reading = self.method.read(self.learnt, prepared.aligned, sex)
@@ -41,7 +42,7 @@ class Model:
             raise NotAssessableError("the model's answer is no possible bone age")
         return reading
 
-    def estimate(self, prepared: Prepared, sex: Sex, reading: Reading | None = None) -> Estimate:
+    def estimate(self, prepared: Prepared, sex: Sex, reading: Prediction | None = None) -> Estimate:
         """Calibrated, and in the source's pixels. Pass the reading if it is at hand."""
         reading, calibration = reading or self.read(prepared, sex), self.card.calibration
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
 
 import numpy as np
 
 from boneage.clinical.assessment import Box
-from boneage.clinical.errors import NotAssessableError
+from boneage.errors import NotAssessableError
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.alignment import AlignedHand, align
 from boneage.models.engine import Network
 from boneage.models.geometry import Array, View, hand_length, upright_view
@@ -16,22 +16,12 @@ from boneage.models.self_check import check_detail, check_hand
 from boneage.models.two_hands import choose_hand
 
 
-class Rendering(Protocol):
-    @property
-    def pixels(self) -> Array: ...
-    @property
-    def factor(self) -> int: ...
-
-
-R = TypeVar("R", bound=Rendering)
-
-
 @dataclass(frozen=True)
 class Prepared:
-    """`hand` lies in `image`, a float32 copy of the source that is `factor` times smaller."""
+    """`hand` lies in `image`, the radiograph's pixels as float32."""
 
     image: Array
-    factor: int
+    radiograph: Radiograph
     hand: Hand
     aligned: AlignedHand
     warnings: tuple[str, ...]
@@ -58,11 +48,14 @@ class Prepared:
         return self._in_source(np.hstack([corners.min(axis=0), corners.max(axis=0)])[None])[0]
 
     def _in_source(self, corners: Array) -> list[Box]:
-        corners = np.clip(corners + 0.5, 0, self.image.shape[::-1] * 2) * self.factor
+        placed = self.radiograph.to_source(corners.reshape(-1, 2))
+        corners = np.clip(placed, 0, self.radiograph.size).reshape(-1, 4)
         return [(x0, y0, x1, y1) for x0, y0, x1, y1 in corners.round().astype(int).tolist()]
 
 
-def prepare(renderings: Iterable[R], locator: Network, hand_pixels: int) -> tuple[R, Prepared]:
+def prepare(
+    renderings: Iterable[Radiograph], locator: Network, hand_pixels: int
+) -> tuple[Radiograph, Prepared]:
     """The hand in the first rendering of an image that shows a usable one."""
     refusal = NotAssessableError("there is no image")
     for rendering in renderings:
@@ -75,5 +68,5 @@ def prepare(renderings: Iterable[R], locator: Network, hand_pixels: int) -> tupl
         except NotAssessableError as error:
             refusal = error
         else:
-            return rendering, Prepared(image, factor, hand, aligned, warnings)
+            return rendering, Prepared(image, rendering, hand, aligned, warnings)
     raise refusal

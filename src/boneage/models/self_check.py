@@ -6,7 +6,7 @@ Each limit lies at or just past the extreme of the training hands, unless its co
 import cv2
 import numpy as np
 
-from boneage.clinical.errors import NotAssessableError
+from boneage.errors import NotAssessableError
 from boneage.models.alignment import AlignedHand, hand_greys
 from boneage.models.geometry import (
     CARPALS,

@@ -3,7 +3,7 @@
 import torch
 from torch import nn
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.models.bundle import LOCATOR, Bundle
 from boneage.models.choice import ModelChoice
 from boneage.models.geometry import Array

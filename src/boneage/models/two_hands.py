@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boneage.clinical.errors import NotAssessableError
+from boneage.errors import NotAssessableError
 from boneage.models.engine import Network
 from boneage.models.geometry import Array, hand_length, upright_view, without_hand
 from boneage.models.locator import Hand, first_views, search

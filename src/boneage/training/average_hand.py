@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 from rich.progress import Progress
 
-from boneage.clinical.errors import InputError
 from boneage.clinical.standards import nearest_standard
+from boneage.errors import InputError
 from boneage.models.alignment import AlignedHand
 from boneage.models.choice import ModelChoice
 from boneage.models.geometry import Array, invert, transform, upright_view

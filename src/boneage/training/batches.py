@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boneage.clinical.errors import InputError, NotAssessableError
+from boneage.errors import InputError, NotAssessableError
 from boneage.models.geometry import Array
 from boneage.training.examples import Example
 from boneage.training.lesson import Stage

@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import SEXES, Sex
-from boneage.dicom_node.greys import Greys
+from boneage.errors import InputError
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.bundle import Bundle, Calibration, Card, check_unused, version_of, write_card
 from boneage.models.choice import ModelChoice
-from boneage.models.method import Reading
+from boneage.models.method import Prediction
 from boneage.models.model import Model
 from boneage.training.cases import each_case
 from boneage.training.manifest import Case
@@ -24,7 +24,7 @@ _DOUBT = 20
 
 
 def fit_calibration(
-    readings: Sequence[tuple[Reading, Sex, float]],
+    readings: Sequence[tuple[Prediction, Sex, float]],
     youngest_months: float,
     former: Mapping[Sex, float],
 ) -> Calibration:
@@ -52,7 +52,7 @@ def recalibrate(choice: ModelChoice, cases: Sequence[Case], out: Path, progress:
     check_unused(out)
     bundle, model = Bundle.chosen(choice), Model(replace(choice, threads=1))
 
-    def read(case: Case, images: Iterator[Greys]) -> tuple[Reading, Sex, float]:
+    def read(case: Case, images: Iterator[Radiograph]) -> tuple[Prediction, Sex, float]:
         return model.read(model.prepare(images)[1], case.sex), case.sex, case.months
 
     outcomes = each_case(read, cases, "Calibrating", progress)

@@ -7,10 +7,10 @@ from typing import TypeVar
 from rich.markup import escape
 from rich.progress import Progress
 
-from boneage.clinical.errors import InputError, NotAssessableError
-from boneage.dicom_node.greys import Greys
-from boneage.dicom_node.pixels import renderings
-from boneage.dicom_node.reading import read_file
+from boneage.errors import InputError, NotAssessableError
+from boneage.imaging.pixels import renderings
+from boneage.imaging.radiograph import Radiograph
+from boneage.imaging.reading import read_file
 from boneage.models.choice import cores
 from boneage.training.manifest import Case
 
@@ -19,7 +19,7 @@ Failure = InputError | NotAssessableError
 
 
 def each_case(
-    work: Callable[[Case, Iterator[Greys]], T],
+    work: Callable[[Case, Iterator[Radiograph]], T],
     cases: Sequence[Case],
     title: str,
     progress: Progress,

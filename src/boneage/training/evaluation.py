@@ -8,9 +8,9 @@ import numpy as np
 from rich.progress import Progress
 
 from boneage.clinical.assessment import Estimate
-from boneage.clinical.errors import InputError, NotAssessableError
 from boneage.clinical.subject import SEXES
-from boneage.dicom_node.greys import Greys
+from boneage.errors import InputError, NotAssessableError
+from boneage.imaging.radiograph import Radiograph
 from boneage.models.bundle import Card
 from boneage.models.model import Model
 from boneage.training.cases import each_case
@@ -66,7 +66,7 @@ class Evaluation:
 def evaluate(model: Model, cases: Sequence[Case], progress: Progress) -> Evaluation:
     readings = []
 
-    def score(case: Case, images: Iterator[Greys]) -> Scored:
+    def score(case: Case, images: Iterator[Radiograph]) -> Scored:
         _, prepared = model.prepare(images)
         readings.append((reading := model.read(prepared, case.sex), case.sex, case.months))
         return Scored(case, model.estimate(prepared, case.sex, reading))

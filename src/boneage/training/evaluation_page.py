@@ -10,10 +10,11 @@ import cv2
 import numpy as np
 from jinja2 import Environment
 
-from boneage.dicom_node.pixels import renderings
-from boneage.dicom_node.reading import read_file
+from boneage.imaging.pixels import renderings
+from boneage.imaging.reading import read_file
 from boneage.models.model import Model
-from boneage.models.portrait import portrait
+from boneage.models.outlines import overlay_geometry
+from boneage.models.upright_image import upright_image
 from boneage.training.evaluation import Evaluation, Scored, score_table
 
 _WORST_CASES = 8
@@ -114,5 +115,6 @@ def _against_diagonal(
 
 
 def _picture(model: Model, scored: Scored) -> str:
-    greys, *_ = portrait(model.prepare(renderings(read_file(scored.case.image)))[1], 440, 560)
+    radiograph, prepared = model.prepare(renderings(read_file(scored.case.image)))
+    greys = upright_image(radiograph, overlay_geometry(radiograph, prepared), 440, 560).greys
     return base64.b64encode(cv2.imencode(".jpg", greys)[1].tobytes()).decode()

@@ -8,11 +8,11 @@ from pathlib import Path
 from rich.progress import Progress
 from safetensors.numpy import load_file, save_file
 
-from boneage.clinical.errors import InputError, NotAssessableError
 from boneage.clinical.subject import Sex
+from boneage.errors import InputError, NotAssessableError
 from boneage.models.alignment import AlignedHand
 from boneage.models.engine import Network
-from boneage.models.method import Learnt, Method, Reading
+from boneage.models.method import Learnt, Method, Prediction
 from boneage.models.preprocessing import prepare
 from boneage.training.cases import each_case
 from boneage.training.manifest import Case
@@ -59,7 +59,7 @@ def load_examples(
 
 def readings_of(
     method: Method, learnt: Learnt, examples: Sequence[Example]
-) -> list[tuple[Reading, Sex, float]]:
+) -> list[tuple[Prediction, Sex, float]]:
     """The reading, sex and label of each hand that the method can read."""
     readings = []
     for each in examples:

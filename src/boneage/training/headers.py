@@ -7,12 +7,13 @@ from pathlib import Path
 
 from pydicom import Dataset
 
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Sex
-from boneage.dicom_node.header import quiet, subject_of, text
-from boneage.dicom_node.identity import is_ours
-from boneage.dicom_node.reading import read_file
 from boneage.dicom_node.routing import why_ignored
+from boneage.errors import InputError
+from boneage.imaging.header import quiet, text
+from boneage.imaging.reading import read_file
+from boneage.imaging.subject import subject_of
+from boneage.reports.identity import is_ours
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 

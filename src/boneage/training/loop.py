@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.models.geometry import Array
 from boneage.training.lesson import Batch, Loss
 from boneage.training.optimisers import Optimiser, Schedule

@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import zip_longest
 from pathlib import Path
 
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Sex, parse_sex
+from boneage.errors import InputError
 from boneage.training.headers import Header, hands_by_accession, header_of
 from boneage.training.report_labels import bone_age_in
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from boneage.clinical.anatomy import REGIONS
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.models.geometry import CARPALS, Array
 
 Boxes = dict[str, list[Array]]

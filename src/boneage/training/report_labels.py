@@ -7,7 +7,7 @@ and not to a guess. No error quotes the report.
 
 import re
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.training.age_phrases import Phrase, phrases, plain
 
 _MOST_CHARACTERS = 20_000

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.training.manifest import Case
 
 _MOST_HELD_OUT = 800

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from boneage.clinical.errors import InputError
 from boneage.clinical.subject import Sex
+from boneage.errors import InputError
 from boneage.models.bundle import Bundle
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
 from boneage.models.geometry import Array

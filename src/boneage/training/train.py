@@ -13,8 +13,8 @@ from rich.progress import Progress
 from safetensors.numpy import save
 from torch import nn
 
-from boneage.clinical.errors import InputError, NotAssessableError
 from boneage.clinical.subject import SEXES
+from boneage.errors import InputError, NotAssessableError
 from boneage.models.bundle import (
     ARRAYS,
     LOCATOR,

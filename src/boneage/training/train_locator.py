@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from rich.progress import Progress
 
-from boneage.dicom_node.pixels import renderings
-from boneage.dicom_node.reading import read_file
+from boneage.imaging.pixels import renderings
+from boneage.imaging.reading import read_file
 from boneage.models.bundle import LOCATOR
 from boneage.models.geometry import Array
 from boneage.models.locator import SIZE

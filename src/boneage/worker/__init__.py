@@ -1,1 +1,1 @@
-"""Jobs: the store, the pipeline, the workers, the outbox and the sweeper."""
+"""Jobs under leases: the Celery app, and the local processes that run the same functions."""

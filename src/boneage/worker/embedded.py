@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from boneage.worker import leases
-from boneage.worker.child import Child, CrashError
-from boneage.worker.store import open_store
+from boneage.store import leases
+from boneage.store.database import open_store
+from boneage.worker.process import CrashError, WorkerProcess
 from boneage.worker.work import Work
 
 # Our own receiver wakes us at once; this finds what other programs have queued.
@@ -17,7 +17,7 @@ class EmbeddedWorker:
         self._work, self._done = work, done
         self._share: leases.Share = "batch" if batch_only else "live"
         self._store = open_store(work.store)
-        self.child = Child(work.warm_up)
+        self.child = WorkerProcess(work.warm_up)
 
     def step(self) -> float:
         # First, so that a process which cannot start uses up no job's attempts.

@@ -1,39 +1,34 @@
 """Carry one claimed job through the pipeline, and record its result and deliveries at once."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from importlib import import_module
 from pathlib import Path
 
-from pydicom import Dataset
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from boneage.clinical.assessment import Assessment
-from boneage.clinical.errors import InputError
-from boneage.dicom_node.fhir import fhir_id
-from boneage.dicom_node.header import encoded
-from boneage.dicom_node.identity import Reference
-from boneage.dicom_node.reading import read_dicom
+from boneage.clinical.interpretation import unreadable
+from boneage.errors import InputError
+from boneage.imaging.reading import read_dicom
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
-from boneage.worker.formats import FHIR, Formats, takes
-from boneage.worker.history import note
-from boneage.worker.leases import Claim, held
-from boneage.worker.pipeline import Outcome, assess_image
-from boneage.worker.results import cites_soundly, earlier_jobs, prior_visits, review_of, settle
-from boneage.worker.sameness import same_image, same_patient
-from boneage.worker.scene import Scene
-from boneage.worker.staging import scene_of
-from boneage.worker.states import DeliveryState, JobStatus, Standing
-from boneage.worker.store import Store, StoreAddress, open_store
-from boneage.worker.tables import Delivery, Job, Output, now
+from boneage.models.overlay_geometry import OverlayGeometry
+from boneage.reports.formats import Formats, takes
+from boneage.reports.identity import Reference
+from boneage.store.database import Store, StoreAddress, open_store
+from boneage.store.duplicates import same_image, same_patient
+from boneage.store.history import note
+from boneage.store.leases import Claim, held
+from boneage.store.results import cites_soundly, earlier_jobs, prior_visits, review_of, settle
+from boneage.store.states import DeliveryState, JobStatus, Standing
+from boneage.store.tables import Delivery, Job, Output, now
 
 
 def warm_up(choice: ModelChoice) -> None:
     """So that the first study waits no longer than the others."""
     load_model(choice)
-    import_module("boneage.dicom_node.structured_report")
+    import_module("boneage.reports.structured_report")
 
 
 def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: Formats) -> None:
@@ -48,22 +43,27 @@ def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: F
     try:
         source = read_dicom(store.path(str(job.image_file)))
     except InputError as error:
-        _finish(store, claim, job, Outcome(Assessment(None, "error", str(error))), Scene(), [])
+        _finish(store, claim, job, unreadable(str(error)), OverlayGeometry(), [])
         return
-    outcome = assess_image(source, model := load_model(choice), review=review, priors=priors)
-    overlay = outcome.overlay(revised=predecessor is not None)
-    # Each file is synced while the next object is being built.
-    with ThreadPoolExecutor(1) as writer:
-        reports = outcome.reports(source, overlay, formats, predecessor, review)
-        kept = {
-            kind: writer.submit(_kept, store, kind, each, encoded(each)) for kind, each in reports
-        }
-    outputs = [kept[kind].result() for kind in ("sr", "overlay", "pdf") if kind in kept]
-    if formats.fhir or any(takes(each, FHIR) for each in job.destinations):
-        file = store.keep("results", outcome.fhir(source), "json")
-        uids = {"series_uid": "", "sop_class_uid": "", "sop_instance_uid": fhir_id(source)}
-        outputs.append(Output(kind=FHIR, file=file, **uids))
-    _finish(store, claim, job, outcome, scene_of(outcome, model.card.version), outputs)
+    from boneage.clinical.interpretation import assessment_of
+    from boneage.imaging.pixels import renderings
+    from boneage.imaging.subject import subject_of
+    from boneage.pipeline import predict
+    from boneage.reports.content import ReportContent
+    from boneage.reports.formats import FORMATS
+
+    subject = subject_of(source)
+    found, radiograph = predict(load_model(choice), renderings(source), subject.sex)
+    result = assessment_of(found, subject, review, priors)
+    content = ReportContent(
+        result, subject, source, radiograph, found.geometry, review, predecessor
+    )
+    outputs = []
+    for name in formats.for_node(job.destinations):
+        uids = asdict(formats.write(name, content))
+        file = store.keep("results", uids.pop("content"), FORMATS[name].file_name.split(".")[1])
+        outputs.append(Output(kind=name, file=file, **uids))
+    _finish(store, claim, job, result, found.geometry, outputs)
 
 
 def _predecessor(session: Session, job: Job) -> Reference | None:
@@ -91,20 +91,14 @@ def _predecessor(session: Session, job: Job) -> Reference | None:
     return None
 
 
-def _kept(store: Store, kind: str, report: Dataset, content: bytes) -> Output:
-    return Output(
-        kind=kind,
-        file=store.keep("results", content),
-        series_uid=report.SeriesInstanceUID,
-        sop_class_uid=report.SOPClassUID,
-        sop_instance_uid=report.SOPInstanceUID,
-    )
-
-
 def _finish(
-    store: Store, claim: Claim, image: Job, outcome: Outcome, scene: Scene, outputs: list[Output]
+    store: Store,
+    claim: Claim,
+    image: Job,
+    result: Assessment,
+    scene: OverlayGeometry,
+    outputs: list[Output],
 ) -> None:
-    result = outcome.result
     with store.writing(lock=image.sop_instance_uid) as session:
         if (job := held(session, claim)) and not cites_soundly(session, job, result):
             job.status, job.lease, job.free_at = JobStatus.WAITING, None, None
@@ -112,7 +106,7 @@ def _finish(
             job = None
         if job:
             job.status, job.reason, job.finished_at = result.status, result.reason, now()
-            job.result, job.decoded = result.as_dict(), outcome.greys is not None
+            job.result, job.decoded = result.as_dict(), scene.size is not None
             for output in outputs:
                 output.deliveries = [
                     Delivery(destination=each, batch=job.batch)

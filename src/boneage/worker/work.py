@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError, type_and_place
+from boneage.models.bundle import Bundle
 from boneage.models.choice import ModelChoice
-from boneage.worker import leases, process_tuning
-from boneage.worker.formats import Formats
-from boneage.worker.leases import Claim
-from boneage.worker.logs import Logging, whereabouts
-from boneage.worker.store import StoreAddress, open_store
+from boneage.reports.formats import Formats
+from boneage.settings import Settings
+from boneage.settings.logs import Logging
+from boneage.store import leases
+from boneage.store.database import StoreAddress, open_store
+from boneage.store.leases import Claim
+from boneage.worker import process_tuning
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,23 @@ class Work:
     job_seconds: float
     at_once: int
     logging: Logging
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Work":
+        if settings.device != "cpu" and settings.workers > 1:
+            raise InputError("a GPU takes one process; run a worker for each, with --device cuda:N")
+        model = ModelChoice.of(settings, settings.workers)
+        of_rules = (ModelChoice(r.method, r.model) for r in settings.rules if r.method or r.model)
+        for each in {model, *of_rules}:
+            Bundle.chosen(each).verify()
+        return cls(
+            store=StoreAddress.of(settings),
+            model=model,
+            formats=Formats.of(settings),
+            job_seconds=settings.job_seconds,
+            at_once=1 if settings.device == "cpu" else settings.gpu_batch,
+            logging=settings.logging,
+        )
 
     def warm_up(self) -> None:
         from boneage.worker.processing import warm_up
@@ -50,5 +70,5 @@ class Work:
         try:
             process(claim, self.store, self.model, self.formats)
         except Exception as error:  # noqa: BLE001 (the boundary of a job)
-            cause = str(error) if isinstance(error, InputError) else whereabouts(error)
+            cause = str(error) if isinstance(error, InputError) else type_and_place(error)
             leases.release(open_store(self.store), claim, cause)

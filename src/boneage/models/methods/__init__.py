@@ -6,7 +6,7 @@ from importlib import import_module
 
 from pydantic import ValidationError
 
-from boneage.clinical.errors import InputError, explain
+from boneage.errors import InputError, explain
 from boneage.models.bundle import Card
 from boneage.models.method import Method
 

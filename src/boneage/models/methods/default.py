@@ -15,7 +15,7 @@ from boneage.models.method import (
     Learnt,
     Method,
     Pixels,
-    Reading,
+    Prediction,
     is_male,
     moments,
     pictures,
@@ -57,12 +57,12 @@ class Default(Method):
             "male": is_male(sex),
         }
 
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction:
         logits = learnt.run("age", self.inputs(hand, sex, steady))
         by_tile, _ = moments(softmax(logits["each_tile"][: len(TILE_REGIONS)]), BIN_MONTHS)
         by_region = np.bincount(TILE_REGIONS, by_tile) / np.bincount(TILE_REGIONS)
         ages = dict(zip(REGIONS, by_region.tolist(), strict=True))
-        reading = Reading.of(weights := softmax(logits["hand"]), BIN_MONTHS, region_months=ages)
+        reading = Prediction.of(weights := softmax(logits["hand"]), BIN_MONTHS, region_months=ages)
         if not self.median:
             return reading
         middle = np.interp(0.5, np.cumsum(weights) - weights / 2, np.arange(BINS) * BIN_MONTHS)

@@ -24,7 +24,7 @@ from boneage.models.method import (
     Area,
     Learnt,
     Method,
-    Reading,
+    Prediction,
     is_male,
     moments,
     pictures,
@@ -57,15 +57,15 @@ class FourRegion(Method):
     def inputs(self, hand: AlignedHand, sex: Sex, aim: Aim) -> dict[str, Array]:
         return {"regions": pictures(hand, self.views(hand), _PIXELS, aim), "male": is_male(sex)}
 
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction:
         each = softmax(learnt.run("age", self.inputs(hand, sex, steady))["logits"])
         areas, mean = (
             [*map(Area, NAMES, self.views(hand), moments(each, 12)[0].tolist())],
             each.mean(0),
         )
-        return Reading.of(mean, 12, areas=areas, verdict=int(mean.argmax()))
+        return Prediction.of(mean, 12, areas=areas, verdict=int(mean.argmax()))
 
-    def scores(self, outcomes: Sequence[tuple[Reading, Sex, float]]) -> dict[str, float]:
+    def scores(self, outcomes: Sequence[tuple[Prediction, Sex, float]]) -> dict[str, float]:
         """Precision, recall and F1 are means over the years that are labelled or chosen."""
         table = np.zeros((YEARS, YEARS))
         for reading, _, label in outcomes:

@@ -16,7 +16,7 @@ from boneage.models.method import (
     Learnt,
     Method,
     Pixels,
-    Reading,
+    Prediction,
     is_male,
     pictures,
     softmax,
@@ -65,12 +65,12 @@ class Maal(Method):
         size = self.raw_pixels * self.raw_shrink
         return {"picture": pictures(hand, [_raw_view(hand)], size, aim), "male": is_male(sex)}
 
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction:
         seen, raw = learnt.run("age", self.inputs(hand, sex, steady)), _raw_view(hand)
         crop = raw.part(seen["crop"])
         parts = [Area(f"part_{n}", raw.part(box)) for n, box in enumerate(seen["parts"], 1)]
         areas = [Area("attended_hand", crop), *parts]
-        return Reading.of(softmax(seen["hand"]), 1, areas=areas, heat=Heat(seen["heat"], crop))
+        return Prediction.of(softmax(seen["hand"]), 1, areas=areas, heat=Heat(seen["heat"], crop))
 
 
 def _raw_view(hand: AlignedHand) -> View:

@@ -19,7 +19,7 @@ from boneage.models.method import (
     Learnt,
     Method,
     Pixels,
-    Reading,
+    Prediction,
     is_male,
     pictures,
     steady,
@@ -77,7 +77,7 @@ class Mscs(Method):
             "male": is_male(sex),
         }
 
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction:
         inputs = self.inputs(hand, sex, steady)
         run = cache(lambda network: learnt.run(network, inputs)["steps"])
 
@@ -89,13 +89,13 @@ class Mscs(Method):
         while classes := STEPS[step]:
             step = classes[logits(step)[: len(classes)].argmax()]
         base, scale = stage_scale(step, sex)
-        return Reading(
+        return Prediction(
             base + scale * float(0.5 + 0.5 * np.tanh(logits(step)[0] / 2)),
             areas=[Area(*each) for each in region_views(hand.points).items()],
             verdict=FINE.index(step),
         )
 
-    def scores(self, outcomes: Sequence[tuple[Reading, Sex, float]]) -> dict[str, float]:
+    def scores(self, outcomes: Sequence[tuple[Prediction, Sex, float]]) -> dict[str, float]:
         """As in the paper, a fine stage is right if it spans the label's stage."""
         right = [
             (sex, stage_of(label, sex) in FINE[reading.verdict or 0])

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import numpy as np
 from pydantic import Field
 
-from boneage.clinical.errors import NotAssessableError
 from boneage.clinical.subject import Sex
+from boneage.errors import NotAssessableError
 from boneage.models.alignment import AlignedHand
 from boneage.models.geometry import (
     CARPALS,
@@ -26,7 +26,7 @@ from boneage.models.method import (
     Learnt,
     Method,
     Pixels,
-    Reading,
+    Prediction,
     is_male,
     pictures,
     steady,
@@ -114,10 +114,10 @@ class Rbfcl(Method):
         means = np.concatenate(ages).reshape(-1, len(PLACES)).mean(axis=0)
         return np.concatenate(features), [*map(Area, NAMES, views, means.tolist())]
 
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction:
         features, areas = self.see(learnt, hand, sex)
         point = components(learnt.arrays, features, is_male(sex))
-        return Reading(predict(self.regressor, learnt.arrays, point), areas=areas)
+        return Prediction(predict(self.regressor, learnt.arrays, point), areas=areas)
 
     def _boxes(self, learnt: Learnt, hand: AlignedHand) -> Array:
         if self.finder == "locator":

@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
-from boneage.clinical.errors import NotAssessableError
 from boneage.clinical.subject import Sex
+from boneage.errors import NotAssessableError
 from boneage.models.alignment import AlignedHand
 from boneage.models.geometry import Array, View, hand_length, rows, transform, upright_view
 from boneage.models.method import (
@@ -19,7 +19,7 @@ from boneage.models.method import (
     Learnt,
     Method,
     Pixels,
-    Reading,
+    Prediction,
     is_male,
     pictures,
     steady,
@@ -88,14 +88,14 @@ class UnetTransformer(Method):
         masks = learnt.run("unet", {"picture": pictures(equalised(hand), [whole], size, steady)})
         return transform(whole.matrix(size), centroids(masks["masks"][:-1]))
 
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Reading:
+    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction:
         centres = self.find_bones(learnt, hand)
         misses = np.linalg.norm(centres - hand.points[BONE_ROWS], axis=1)
         if misses.max() > _FARTHEST * hand_length(hand.points):
             lost = REGIONS[BONE_ROWS[misses.argmax()]].replace("_", " ")
             raise NotAssessableError(f"this method's U-Net did not find the {lost}")
         months = learnt.run("age", self.inputs(hand, sex, steady, centres))["months"]
-        return Reading(float(months), areas=[*map(Area, BONES, squares(hand, centres))])
+        return Prediction(float(months), areas=[*map(Area, BONES, squares(hand, centres))])
 
 
 def equalised(hand: AlignedHand) -> AlignedHand:

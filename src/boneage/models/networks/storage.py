@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.models.bundle import network_files
 from boneage.models.geometry import Array
 

@@ -5,7 +5,7 @@ from typing import Any
 import timm
 from torch import Tensor, nn
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 
 # The backbones that are known to work here, and their ImageNet weights.
 _TAGS = {

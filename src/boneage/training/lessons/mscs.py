@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from boneage.clinical.errors import InputError
+from boneage.errors import InputError
 from boneage.models.geometry import Array
 from boneage.models.methods.mscs import FINE, STAGES, STEPS, Mscs, stage_of, stage_scale
 from boneage.training.examples import Example

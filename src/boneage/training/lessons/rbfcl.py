@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from torch import Tensor, nn
 
-from boneage.clinical.errors import InputError, NotAssessableError
+from boneage.errors import InputError, NotAssessableError
 from boneage.models.geometry import Array, upright_view
 from boneage.models.method import Learnt, is_male, pictures, steady
 from boneage.models.methods.rbfcl import (

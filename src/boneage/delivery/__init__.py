@@ -1,0 +1,1 @@
+"""The outbox, and one sender for each protocol."""

@@ -1,0 +1,1 @@
+"""Any file or array to one radiograph, with its header's facts."""

@@ -1,0 +1,86 @@
+"""Read a header tolerantly: a value that is absent, empty or unreadable is simply unknown."""
+
+import re
+import struct
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from io import BytesIO
+from typing import Any
+
+from pydicom import Dataset
+from pydicom.dataelem import RawDataElement
+from pydicom.errors import BytesLengthException, InvalidDicomError
+from pydicom.multival import MultiValue
+
+# What pydicom and the decoders under it raise on malformed bytes.
+MALFORMED = (
+    AttributeError,
+    BytesLengthException,
+    EOFError,
+    InvalidDicomError,
+    LookupError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zlib.error,
+)
+_MOST_BYTES = 2**20
+_DATE = re.compile(r"(\d{4})[-./]?(\d{2})[-./]?(\d{2})")
+# A result cannot be filed in the source's study, or point at the source, without these.
+_FILING_UIDS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """pydicom warns of each irregular value by quoting it, and the value may be a name."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="(pydicom|highdicom|openjpeg|jpeg_ls)")
+        yield
+
+
+def value(header: Dataset, keyword: str) -> Any:
+    try:
+        raw = header.get_item(keyword)
+        # Opening a sequence costs a hundred times its size in memory.
+        if isinstance(raw, RawDataElement) and raw.length > _MOST_BYTES and keyword != "PixelData":
+            return None
+        element = header[keyword]
+    except MALFORMED:
+        return None
+    return None if element.is_empty else element.value
+
+
+def text(header: Dataset, keyword: str) -> str:
+    found = value(header, keyword)
+    if isinstance(found, MultiValue):
+        return "\\".join(map(str, found)).strip()
+    return "" if found is None else str(found).strip()
+
+
+def day(header: Dataset, keyword: str) -> date | None:
+    """Also in the dotted form of ACR-NEMA. A date that does not start with its year is unknown."""
+    parts = _DATE.fullmatch(text(header, keyword))
+    try:
+        return date(*map(int, parts.groups())) if parts else None
+    except ValueError:
+        return None
+
+
+def why_unfileable(header: Dataset) -> str | None:
+    for keyword in _FILING_UIDS:
+        if not re.fullmatch(r"[!-\[\]-~]{1,64}", text(header, keyword)):
+            return f"{keyword} is missing or malformed"
+    return None
+
+
+def encoded(dataset: Dataset) -> bytes:
+    """As a Part 10 file."""
+    content = BytesIO()
+    dataset.save_as(content, enforce_file_format=True)
+    return content.getvalue()

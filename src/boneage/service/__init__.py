@@ -1,0 +1,1 @@
+"""The running node: supervisor, health, `check` and `reprocess`."""

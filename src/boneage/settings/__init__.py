@@ -1,0 +1,174 @@
+"""Settings, from options, `BONEAGE_*` variables and one TOML file, in that order."""
+
+import difflib
+import ipaddress
+import os
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from platformdirs import user_data_path
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from boneage.errors import InputError, explain
+from boneage.settings.logs import Logging
+from boneage.settings.rules import Address, Rule, Title
+
+_PREFIX = "BONEAGE_"
+_PATHS = ("data_dir", "model", "tls_certificate", "tls_key", "tls_authorities")
+_CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
+
+
+def _listed(value: Any) -> Any:
+    """Commas part the items, in a variable and in an option alike."""
+    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
+        value = ",".join(value)
+    return [each for each in value.split(",") if each.strip()] if isinstance(value, str) else value
+
+
+def _url(*schemes: str) -> AfterValidator:
+    def check(url: SecretStr) -> SecretStr:
+        if not url.get_secret_value().startswith(tuple(f"{each}://" for each in schemes)):
+            raise ValueError(f"must start with {schemes[0]}://")
+        try:
+            _ = urlsplit(url.get_secret_value()).port
+        except ValueError:
+            raise ValueError("has a bad port, or a password that needs percent-encoding") from None
+        return url
+
+    return AfterValidator(check)
+
+
+def _character_set(terms: str) -> str:
+    from pydicom.charset import python_encoding
+
+    if not all(term in python_encoding for term in terms.split("\\")):
+        raise ValueError(f"{terms!r} is not a DICOM character set, such as 'ISO_IR 100'")
+    return terms
+
+
+Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+Extra = Annotated[Literal["pdf", "fhir"], BeforeValidator(lambda each: str(each).strip().lower())]
+Port = Annotated[int, Field(ge=0, le=65535)]
+Positive = Annotated[int, Field(gt=0)]
+Duration = Annotated[float, Field(gt=0, le=86_400)]
+
+
+class Settings(BaseSettings):
+    """docs/settings.md describes each of these."""
+
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
+
+    host: str = "127.0.0.1"
+    port: Port = 11112
+    ae_title: Title = "BONEAGE"
+    allowed_callers: Annotated[tuple[Title, ...], NoDecode, BeforeValidator(_listed)] = ()
+    destinations: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_listed)] = ()
+    character_sets: dict[Title, Annotated[str, AfterValidator(_character_set)]] = {}
+    storage_commitment: Annotated[tuple[Title, ...], NoDecode, BeforeValidator(_listed)] = ()
+    authorizations: dict[Address, SecretStr] = {}
+    rules: tuple[Rule, ...] = ()
+    bone_age_studies_only: bool = False
+    sr_class: Literal["comprehensive", "comprehensive-3d"] = "comprehensive"
+    extra_outputs: Annotated[tuple[Extra, ...], NoDecode, BeforeValidator(_listed)] = ()
+
+    tls: bool = False
+    tls_certificate: Place | None = None
+    tls_key: Place | None = None
+    tls_authorities: Place | None = None
+
+    data_dir: Place = Field(default_factory=lambda: user_data_path("boneage"))
+    database_url: (
+        Annotated[SecretStr, _url("postgresql", "postgresql+psycopg", "postgres")] | None
+    ) = None
+    broker_url: Annotated[SecretStr, _url("redis", "rediss", "redis+socket")] | None = None
+
+    method: str | None = None
+    model: Place | None = None
+    device: str = "cpu"
+    workers: Positive = 1
+    gpu_batch: Annotated[int, Field(ge=1, le=64)] = 8
+
+    http_host: str = "127.0.0.1"
+    http_port: Port | None = None
+    http_tls: bool = False
+    http_proxied: bool = False
+    log_level: Literal["INFO", "WARNING", "ERROR"] = "INFO"
+    log_format: Literal["text", "json"] = "text"
+
+    max_associations: Positive = 64
+    max_object_mib: Positive = 256
+    max_pdu_kib: Annotated[int, Field(ge=4, le=65_536)] = 1024
+    min_free_mib: Annotated[int, Field(ge=0)] = 512
+    network_timeout_seconds: Duration = 60
+    job_seconds: Duration = 50
+    delivery_days: Annotated[float, Field(gt=0, le=3650)] = 14
+    retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
+
+    @property
+    def all_destinations(self) -> list[str]:
+        of_rules = (each for rule in self.rules for each in rule.destinations or ())
+        return list(dict.fromkeys([*self.destinations, *of_rules]))
+
+    @property
+    def logging(self) -> Logging:
+        return Logging(self.log_level, self.log_format == "json")
+
+    @property
+    def on_loopback(self) -> bool:
+        return is_loopback(self.host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def load_settings(config: Path | None = None, **options: object) -> Settings:
+    """An option that is None or an empty list was not given."""
+    given = {name: value for name, value in options.items() if value not in (None, [])}
+    variables = {name.upper() for name in os.environ if name.upper().startswith(_PREFIX)}
+    _refuse_unknown(variables - {_CONFIG_VARIABLE}, "the environment", as_variables=True)
+    config = config or (Path(named) if (named := os.environ.get(_CONFIG_VARIABLE)) else None)
+    try:
+        layers: dict[str, Any] = {**_read(config), **EnvSettingsSource(Settings)(), **given}
+        return Settings(**layers)
+    except ValidationError as error:
+        raise InputError(f"bad setting: {explain(error)}") from None
+    except SettingsError as error:
+        raise InputError(f"bad setting: {error}") from None
+
+
+def _read(config: Path | None) -> dict[str, Any]:
+    if config is None:
+        return {}
+    try:
+        values = tomllib.loads(config.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"the settings file {config} cannot be read: {error}") from error
+    _refuse_unknown(set(values), str(config), as_variables=False)
+    # So that the same file means the same folders, wherever a command is run from.
+    rules = values.get("rules")
+    for table in (values, *(rules if isinstance(rules, list) else ())):
+        for name in _PATHS:
+            if isinstance(table, dict) and isinstance(table.get(name), str):
+                table[name] = config.absolute().parent / Path(table[name]).expanduser()
+    return values
+
+
+def _refuse_unknown(names: set[str], place: str, *, as_variables: bool) -> None:
+    known = [f"{_PREFIX}{name.upper()}" if as_variables else name for name in Settings.model_fields]
+    for name in sorted(names.difference(known)):
+        near = difflib.get_close_matches(name if as_variables else name.lower(), known, 1, 0.75)
+        hint = f"; did you mean {near[0]}?" if near else ""
+        raise InputError(f"unknown setting {name} in {place}{hint}")

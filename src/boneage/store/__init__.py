@@ -1,0 +1,1 @@
+"""The records, their files, and every change of state."""

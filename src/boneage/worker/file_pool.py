@@ -1,0 +1,143 @@
+"""Assess files and folders on every core, where no one file can stop the rest."""
+
+import itertools
+import os
+import queue
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from boneage.clinical.assessment import Assessment
+from boneage.clinical.interpretation import unreadable
+from boneage.clinical.subject import Subject
+from boneage.errors import InputError
+from boneage.models.choice import ModelChoice, cores
+from boneage.reports.formats import FORMATS, PLAIN, Formats
+from boneage.settings.logs import Logging
+from boneage.worker import process_tuning
+from boneage.worker.process import CrashError, WorkerProcess
+
+_SECONDS_PER_FILE = 300
+_MOST_PROCESSES = 8
+# Starting a process costs about as much as this many images.
+_FILES_PER_PROCESS = 8
+_SUFFIXES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg")
+
+
+@dataclass(frozen=True)
+class Found:
+    """`stem` begins the names of the file's outputs."""
+
+    path: Path
+    stem: str
+
+
+def find_files(paths: Iterable[Path], *, but: Path | None = None) -> list[Found]:
+    """Every file that is not hidden. A path with none is kept, so that its error is reported."""
+    found = []
+    for path in paths:
+        inside = list(_walk(path, but.resolve() if but else None)) if path.is_dir() else []
+        found += [Found(each, _stem(each.relative_to(path))) for each in inside]
+        if not inside:
+            found.append(Found(path, _stem(Path(path.name))))
+    return found
+
+
+def _walk(folder: Path, skipped: Path | None) -> Iterator[Path]:
+    unreadable: list[OSError] = []
+    for parent, folders, files in os.walk(folder, onerror=unreadable.append):
+        folders[:] = sorted(
+            name for name in folders if name[0] != "." and Path(parent, name).resolve() != skipped
+        )
+        yield from (Path(parent, name) for name in sorted(files) if name[0] != ".")
+    yield from (Path(error.filename) for error in unreadable)
+
+
+def _stem(relative: Path) -> str:
+    plain = relative.with_suffix("") if relative.suffix.lower() in _SUFFIXES else relative
+    return os.fsencode("_".join(plain.parts))[-200:].decode(errors="ignore")
+
+
+@dataclass(frozen=True)
+class FileWork:
+    model: ModelChoice
+    given: Subject
+    out: Path | None = None
+    formats: Formats = PLAIN
+
+    def run(self, files: Sequence[Found]) -> Iterator[Assessment]:
+        """One record for each file, in order."""
+        count = min(cores(), _MOST_PROCESSES, 1 + len(files) // _FILES_PER_PROCESS)
+        count = count if self.model.device == "cpu" else 1
+        work = replace(self, model=replace(self.model, threads=cores() // count))
+        children = [WorkerProcess(work._warm_up) for _ in range(count)]
+        idle: queue.SimpleQueue[WorkerProcess] = queue.SimpleQueue()
+
+        def attempt(file: Found) -> Assessment:
+            child = idle.get()
+            try:
+                result = child.call(partial(work._assess, file), _SECONDS_PER_FILE)
+            except (CrashError, InputError) as error:
+                result = unreadable(str(error))
+            finally:
+                idle.put(child)
+            return replace(result, source=str(file.path))
+
+        pool = ThreadPoolExecutor(count)
+        try:
+            # A model that cannot be loaded is one error, not one for each file.
+            list(pool.map(WorkerProcess.start, children))
+            for child in children:
+                idle.put(child)
+            yield from pool.map(attempt, files)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            for child in children:
+                child.close()
+
+    def _warm_up(self) -> None:
+        from boneage.models.model import load_model
+
+        Logging().start()
+        process_tuning.reuse_memory()
+        load_model(self.model)
+
+    def _assess(self, file: Found) -> Assessment:
+        from boneage.imaging.header import why_unfileable
+        from boneage.imaging.reading import read_file
+        from boneage.models.model import load_model
+        from boneage.pipeline import assess_image
+
+        source = read_file(file.path)
+        content = assess_image(source, load_model(self.model), self.given)
+        if self.out is None:
+            return content.assessment
+        stem = reserve(self.out, file.stem)
+        names = self.formats.for_folder()
+        result = content.assessment
+        fault = None if content.header is None else why_unfileable(content.header)
+        if fault:
+            result = result.warned(f"no DICOM objects were written, because {fault}")
+        elif content.header is None and "fhir" in names:
+            result = result.warned("no FHIR was written, since a picture has no patient")
+        if fault or content.header is None:
+            names = [name for name in names if not FORMATS[name].protocol]
+        for name in names:
+            document = self.formats.write(name, content)
+            Path(f"{stem}-{FORMATS[name].file_name}").write_bytes(document.content)
+        return result
+
+
+def reserve(folder: Path, stem: str) -> Path:
+    """A stem that is not yet taken: a file of the same name may be another child's."""
+    for number in itertools.count(1):
+        name = stem if number == 1 else f"{stem}-{number}"
+        if not any((folder / f"{name}-{each.file_name}").exists() for each in FORMATS.values()):
+            try:
+                (folder / f"{name}-overlay.png").touch(exist_ok=False)
+            except FileExistsError:
+                continue
+            break
+    return folder / name
