@@ -3,7 +3,8 @@ from pydicom import Dataset
 from pydicom.uid import ComprehensiveSRStorage, SecondaryCaptureImageStorage
 from support.images import hand, hand_pixels
 
-from boneage.dicom_node.routing import why_ignored
+from boneage.dicom_node.routing import Routing, is_relabelled, why_ignored
+from boneage.settings import Settings
 
 
 def header(**changes):
@@ -73,6 +74,74 @@ def test_what_the_header_rules_out_is_ignored(changes, reason):
     assert reason in why_ignored(header(**changes))
 
 
-def test_a_site_can_take_bone_age_studies_only():
-    assert "does not name bone age" in why_ignored(header(), bone_age_studies_only=True)
-    assert why_ignored(header(StudyDescription="Bone age"), bone_age_studies_only=True) is None
+NARROW = Routing(bone_age_studies_only=True)
+
+
+@pytest.mark.parametrize("keyword", ["StudyDescription", "ProtocolName"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Bone Age",
+        "Skelettålder vänster hand",
+        "SKELETTALDER",
+        "RTG wiek kostny",
+        "Ocena wieku kostnego",
+        "Âge osseux",
+        "Età ossea",
+        "Kemik yaşı",
+        "Костный возраст",
+        "左手骨龄片",
+        "골연령 검사",
+    ],
+)
+def test_a_site_can_take_bone_age_studies_only(keyword, words):
+    assert "does not name bone age" in why_ignored(header(), NARROW)
+    named = header(SpecificCharacterSet="ISO_IR 192", **{keyword: words})
+    assert why_ignored(named, NARROW) is None
+
+
+@pytest.mark.parametrize("keyword", ["SeriesDescription", "ProtocolName"])
+@pytest.mark.parametrize(
+    "words", ["Mano oblicua", "Hand schraeg", "Hand schräg", "Hand seitl.", "Main profil", "skośne"]
+)
+def test_a_side_view_is_known_in_other_languages(keyword, words):
+    image = header(SpecificCharacterSet="ISO_IR 192", ViewPosition=..., **{keyword: words})
+    assert "lateral or oblique" in why_ignored(image)
+    assert is_relabelled(image)
+
+
+def test_a_protocol_names_the_view_only_if_nothing_else_does():
+    protocol = {"ProtocolName": "Hand oblique"}
+    assert why_ignored(header(ViewPosition="PA", **protocol)) is None
+    assert why_ignored(header(ViewPosition="", SeriesDescription="Hand PA", **protocol)) is None
+    assert why_ignored(header(ViewPosition="", ProtocolName="Hand PA + oblique")) is None
+
+
+def test_a_site_adds_its_own_terms_and_codes():
+    site = Settings(
+        bone_age_studies_only=True,
+        bone_age_terms="BA (left), växt",
+        bone_age_codes=["XHandBA"],
+        side_view_terms=["Zither"],
+    )
+    routing, code = Routing.of(site), coded("Hand")
+    code[0].CodeValue = "XHANDBA"
+    request = Dataset()
+    request.ScheduledProtocolCodeSequence = code
+    for changes in (
+        {"StudyDescription": "XR_BA_LEFT"},
+        {"ProtocolName": "VAXT"},
+        {"ProcedureCodeSequence": code},
+        {"RequestAttributesSequence": [request]},
+    ):
+        assert why_ignored(header(**changes), routing) is None
+        assert why_ignored(header(**changes), NARROW)
+    assert why_ignored(header(StudyDescription="Tuba left"), routing)
+    zither = header(ProtocolName="Bone age", SeriesDescription="Hand zither")
+    assert "lateral or oblique" in why_ignored(zither, routing)
+
+
+def test_only_a_view_or_a_body_part_counts_as_relabelled():
+    assert is_relabelled(header(BodyPartExamined="FOOT"))
+    assert not is_relabelled(header(PatientBirthDate="19990101"))
+    assert not is_relabelled(header(BodyPartExamined="FOREARM", StudyDescription="Bone age"))

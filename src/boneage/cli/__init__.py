@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from boneage.cli import assess, demo, jobs, node, operations, reprocess, research, users
+from boneage.cli import assess, check, demo, jobs, node, operations, reprocess, research, users
 from boneage.cli.terminal import complain
 from boneage.errors import InputError
 from boneage.settings.logs import Logging
@@ -22,7 +22,7 @@ for command in (
     reprocess.reprocess,
 ):
     app.command()(command)
-for operation in (operations.check, operations.backup, operations.restore):
+for operation in (check.check, operations.backup, operations.restore):
     app.command()(operation)
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(users.app, name="users")

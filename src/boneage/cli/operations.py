@@ -1,4 +1,4 @@
-"""`boneage check`, `backup` and `restore`."""
+"""`boneage backup` and `restore`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,39 +6,8 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from boneage.cli import options
-from boneage.cli.terminal import complain, progress_bars, say, say_json
+from boneage.cli.terminal import complain, progress_bars, say
 from boneage.errors import InputError
-
-
-def check(
-    destination: options.Destinations = None,
-    data_dir: options.DataDir = None,
-    method: options.Method = None,
-    model: options.Model = None,
-    device: options.Device = None,
-    as_json: options.Json = False,
-    config: options.Config = None,
-) -> None:
-    """Test the settings, store, broker, model and destinations. Exits with 1 if any fails."""
-    from boneage.service.diagnostics import check_all
-    from boneage.settings import load_settings
-
-    settings = load_settings(
-        config,
-        destinations=destination,
-        data_dir=data_dir,
-        method=method,
-        model=model,
-        device=device,
-    )
-    failed = False
-    for finding in check_all(settings):
-        failed |= not finding.ok
-        if as_json:
-            say_json(vars(finding))
-        else:
-            say(f"{'ok  ' if finding.ok else 'FAIL'}  {finding.part}: {finding.detail}")
-    raise Exit(int(failed))
 
 
 def backup(

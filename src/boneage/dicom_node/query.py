@@ -12,7 +12,7 @@ from pynetdicom.status import STATUS_PENDING, STATUS_SUCCESS, code_to_category
 from boneage.dicom_node.peer import Peer, PeerError, require
 from boneage.dicom_node.protocol import IMAGE_CLASSES
 from boneage.dicom_node.receiver import NoRoomError
-from boneage.dicom_node.routing import why_series_ignored
+from boneage.dicom_node.routing import DEFAULT_ROUTING, Routing, why_series_ignored
 from boneage.errors import InputError
 from boneage.imaging.header import text
 from boneage.imaging.reading import read_dicom
@@ -24,6 +24,7 @@ _STUDY_KEYS = ("StudyInstanceUID", "StudyDescription")
 _SERIES_KEYS = (
     "SeriesInstanceUID",
     "SeriesDescription",
+    "ProtocolName",
     "Modality",
     "BodyPartExamined",
     "Manufacturer",
@@ -54,15 +55,20 @@ class Search:
 
 
 def find_radiographs(
-    archive: Archive, search: Search, *, bone_age_studies_only: bool
+    archive: Archive,
+    search: Search,
+    routing: Routing = DEFAULT_ROUTING,
+    *,
+    bone_age_studies_only: bool = False,
 ) -> Iterator[Reference]:
     """Those that their series does not rule out, so that a year's chest films are not fetched."""
+    routing = Routing(True) if bone_age_studies_only else routing
     for study in archive.find("STUDY", dict.fromkeys(_STUDY_KEYS, "") | search.keys()):
         in_study = {"StudyInstanceUID": text(study, "StudyInstanceUID")}
         for series in archive.find("SERIES", dict.fromkeys(_SERIES_KEYS, "") | in_study):
             series.StudyDescription = text(study, "StudyDescription")
             ours = text(series, "Manufacturer") == PRODUCT
-            if ours or why_series_ignored(series, bone_age_studies_only=bone_age_studies_only):
+            if ours or why_series_ignored(series, routing):
                 continue
             in_series = in_study | {"SeriesInstanceUID": text(series, "SeriesInstanceUID")}
             for image in archive.find("IMAGE", dict.fromkeys(_IMAGE_KEYS, "") | in_series):

@@ -4,10 +4,11 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from pydicom import uid
 
-from boneage.demo.radiograph import SYNTHETIC_HAND, SYNTHETIC_SUBJECT
+from boneage.clinical.subject import Subject
 from boneage.dicom_node.commitment import COMMITMENT_CLASS
 from boneage.dicom_node.peer import Peer, PeerError, require
 from boneage.errors import InputError
@@ -30,12 +31,13 @@ class Finding:
     detail: str
 
 
-def check_all(settings: Settings) -> Iterator[Finding]:
+def check_all(settings: Settings, hand: Path, subject: Subject) -> Iterator[Finding]:
+    """`hand` is the synthetic hand, on which the model is tried."""
     checks: dict[str, Callable[[], str]] = {
         "settings": partial(_settings, settings),
         "store": partial(_store, settings),
         "broker": partial(_broker, settings),
-        "model": partial(_model, settings),
+        "model": partial(_model, settings, hand, subject),
         **{each: partial(_destination, settings, each) for each in settings.all_destinations},
     }
     for part, check in checks.items():
@@ -75,9 +77,9 @@ def _broker(settings: Settings) -> str:
     return "Redis answers"
 
 
-def _model(settings: Settings) -> str:
-    work = FileWork(Work.of(settings).model, SYNTHETIC_SUBJECT)
-    (result,) = work.run(find_files([SYNTHETIC_HAND]))
+def _model(settings: Settings, hand: Path, subject: Subject) -> str:
+    work = FileWork(Work.of(settings).model, subject)
+    (result,) = work.run(find_files([hand]))
     months = result.bone_age_months
     if months is None or abs(months - _SYNTHETIC_MONTHS) > _TOLERANCE_MONTHS:
         raise InputError(

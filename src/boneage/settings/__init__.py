@@ -55,8 +55,16 @@ def _character_set(terms: str) -> str:
     return terms
 
 
+def _term(written: str) -> str:
+    if not any(each.isalnum() for each in written):
+        raise ValueError(f"{written!r} has no letter or digit")
+    return written.strip()
+
+
 Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Extra = Annotated[Literal["pdf", "fhir"], BeforeValidator(lambda each: str(each).strip().lower())]
+Term = Annotated[str, AfterValidator(_term)]
+Terms = Annotated[tuple[Term, ...], NoDecode, BeforeValidator(_listed)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 Positive = Annotated[int, Field(gt=0)]
 Duration = Annotated[float, Field(gt=0, le=86_400)]
@@ -77,6 +85,9 @@ class Settings(BaseSettings):
     authorizations: dict[Address, SecretStr] = {}
     rules: tuple[Rule, ...] = ()
     bone_age_studies_only: bool = False
+    bone_age_terms: Terms = ()
+    bone_age_codes: Terms = ()
+    side_view_terms: Terms = ()
     sr_class: Literal["comprehensive", "comprehensive-3d"] = "comprehensive"
     extra_outputs: Annotated[tuple[Extra, ...], NoDecode, BeforeValidator(_listed)] = ()
 
