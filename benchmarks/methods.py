@@ -13,10 +13,10 @@ from boneage.errors import NotAssessableError
 from boneage.imaging.pixels import renderings
 from boneage.imaging.reading import read_file
 from boneage.models.choice import ModelChoice
-from boneage.models.fingertips import silhouette
 from boneage.models.geometry import RAYS, Array, hand_length, transform, upright_view
-from boneage.models.method import pictures, steady
-from boneage.models.methods.unet_transformer import BONE_ROWS, SIDES
+from boneage.models.method import identity, pictures
+from boneage.models.methods.four_region.fingertips import silhouette
+from boneage.models.methods.unet_transformer.method import BONE_ROWS, SIDES
 from boneage.models.model import load_model
 from boneage.models.preprocessing import Prepared
 from boneage.training.manifest import Case, read_manifest
@@ -40,7 +40,7 @@ def unet(data: Path, hands: dict[Case, Prepared]) -> None:
     for name, label in labels.items():
         if np.isfinite(label.sizes[BONE_ROWS]).all():
             hand, extent = by_id[name], np.array(by_id[name].image.shape[::-1])
-            found = hand.in_image(model.method.find_bones(model.learnt, hand.aligned))
+            found = hand.in_image(model.method.find_bones(model.weights, hand.aligned))
             squares = np.outer(SIDES * hand_length(hand.hand.points), (1, 1))
             drawn = label.centres[BONE_ROWS] * extent - 0.5
             for hits, sizes in zip(
@@ -65,7 +65,7 @@ def fingertips(hands: dict[Case, Prepared]) -> None:
         view = upright_view(points := hand.aligned.points)
         raw.append(finds(hand.image, np.eye(2, 3), hand.hand.points))
         upright.append(
-            finds(pictures(hand.aligned, [view], 256, steady)[0], view.matrix(256), points)
+            finds(pictures(hand.aligned, [view], 256, identity)[0], view.matrix(256), points)
         )
     print(f"Five right fingertips: {np.mean(raw):.1%} as they come, {np.mean(upright):.1%} upright")
 

@@ -11,15 +11,13 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import Progress
 
-from boneage.models.methods import method_named, method_names
+from boneage.models.methods import method_named, method_names, recipe_for
+from boneage.models.recipe import Example, Stage
 from boneage.training.average_hand import aligned_hands
 from boneage.training.batches import Batches
-from boneage.training.examples import Example
-from boneage.training.lesson import Stage
-from boneage.training.lessons import lesson_for
-from boneage.training.loop import Plan, fit
+from boneage.training.distributed import Process
+from boneage.training.loop import Run, fit
 from boneage.training.manifest import read_manifest
-from boneage.training.team import Team
 
 STEPS, WARM_UP = 14, 4
 QUIET = Progress(console=Console(quiet=True), disable=True)
@@ -34,8 +32,8 @@ def hands_a_second(name: str, stage: Stage, examples: list[Example], device: str
 
     with tempfile.TemporaryDirectory() as folder:
         network = method_named(name, "compact").build(stage.network, pretrained=False)
-        plan = Plan("", STEPS, stage.schedule, 0, Team(device), Path(folder, "checkpoint"))
-        fit(lambda: network, Batches(stage, examples, 0, STEPS), loss, plan, QUIET)
+        run = Run("", STEPS, stage.schedule, 0, Process(device), Path(folder, "checkpoint"))
+        fit(lambda: network, Batches(stage, examples, 0, STEPS), loss, run, QUIET)
     return stage.schedule.batch * (STEPS - 1 - WARM_UP) / (starts[-1] - starts[WARM_UP])
 
 
@@ -43,7 +41,7 @@ def main(manifest: Path, device: str = "cpu") -> None:
     hands = aligned_hands(read_manifest(manifest)[:64], QUIET)
     examples = [Example(hand, "M", 120) for hand in hands]
     for name in method_names():
-        for stage in lesson_for(name).stages(method_named(name, "compact"), False, len(hands)):
+        for stage in recipe_for(name).stages(method_named(name, "compact"), False, len(hands)):
             print(f"{name}, {stage.network}: {hands_a_second(name, stage, examples, device):.0f}")
 
 

@@ -16,7 +16,7 @@ import boneage
 from boneage.imaging.header import encoded
 from boneage.models.bundle import SHIPPED, Bundle, shipped_methods
 from boneage.models.choice import ModelChoice
-from boneage.models.method import Learnt, Prediction
+from boneage.models.method import Prediction, Weights
 from boneage.models.methods import method_names
 from boneage.models.model import load_model
 from boneage.models.torch_engine import TorchNetwork
@@ -74,10 +74,10 @@ def test_it_reads_a_turned_right_hand_alike_and_a_girl_younger(method):
 @each_method
 def test_torch_reads_as_onnx_runtime_does(method, aligned):
     model, bundle = load_model(ModelChoice(method)), Bundle.chosen(ModelChoice(method))
-    networks = {name: TorchNetwork.of(bundle, name, "cpu") for name in model.learnt.networks}
+    networks = {name: TorchNetwork.of(bundle, name, "cpu") for name in model.weights.networks}
     ages = [
-        model.method.read(learnt, aligned, "M").months
-        for learnt in (model.learnt, Learnt(networks, model.learnt.arrays))
+        model.method.read(weights, aligned, "M").months
+        for weights in (model.weights, Weights(networks, model.weights.arrays))
     ]
     assert ages[0] == pytest.approx(ages[1], abs=0.02)
 

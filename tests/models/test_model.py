@@ -219,5 +219,5 @@ def test_a_card_of_the_first_release_keeps_its_own_way_of_reading(tmp_path):
     card["preprocessing"] = {"hand_pixels": 215, "tile_pixels": 64}
     (folder / "card.json").write_text(json.dumps(card))
     old = Model(ModelChoice(folder=folder))
-    reading = old.read(old.prepare([Radiograph(FULL)])[1], "F")
-    assert reading.months == pytest.approx(np.dot(*reading.distribution))
+    prediction = old.read(old.prepare([Radiograph(FULL)])[1], "F")
+    assert prediction.months == pytest.approx(np.dot(*prediction.distribution))

@@ -15,19 +15,22 @@ from sklearn.svm import SVR
 from torch.testing import assert_close
 
 from boneage.errors import NotAssessableError
-from boneage.models.fingertips import silhouette
-from boneage.models.method import Prediction
-from boneage.models.methods import method_named, mscs
-from boneage.models.methods.unet_transformer import centroids
-from boneage.models.networks import maal
-from boneage.models.networks.unet_transformer import regularised_softmax
-from boneage.models.regressors import components, predict
-from boneage.training.lesson import expected_age, label_distribution
-from boneage.training.lessons.maal import TemporalEnsemble, divergence, ramp
-from boneage.training.lessons.mscs import hinge
-from boneage.training.lessons.unet_transformer import square_masks
-from boneage.training.optimisers import Schedule
-from boneage.training.regressors import fit_components, fit_regressor
+from boneage.models.losses import expected_age, label_distribution
+from boneage.models.method import Prediction, Weights
+from boneage.models.methods import method_named
+from boneage.models.methods.four_region.fingertips import silhouette
+from boneage.models.methods.maal import network as maal
+from boneage.models.methods.maal.recipe import TemporalEnsemble, divergence, ramp
+from boneage.models.methods.mscs import method as mscs
+from boneage.models.methods.mscs.recipe import hinge
+from boneage.models.methods.rbfcl.fitting import fit_components, fit_regressor
+from boneage.models.methods.rbfcl.regressors import components, predict
+from boneage.models.methods.unet_transformer.method import centroids
+from boneage.models.methods.unet_transformer.network import regularised_softmax
+from boneage.models.methods.unet_transformer.recipe import square_masks
+from boneage.models.schedule import Schedule
+
+pytestmark = pytest.mark.torch
 
 
 def test_a_label_becomes_a_gaussian_of_three_months():
@@ -128,11 +131,11 @@ def test_the_steps_lead_to_one_regressor_whose_answer_is_scaled(aligned):
     steps = list(mscs.STEPS)
     logits[0, 2] = logits[steps.index("DEF"), 0] = 1
     logits[steps.index("DEF"), 2], logits[steps.index("DE"), 0] = 9, math.log(3)
-    learnt = mscs.Learnt({"age": lambda **_: {"steps": logits[None]}})
+    weights = Weights({"age": lambda **_: {"steps": logits[None]}})
     method = method_named("mscs", "compact")
-    reading = method.read(learnt, aligned, "M")
-    assert reading.months == pytest.approx(108 + 0.75 * 84)
-    outcomes = [(reading, "M", 110), (reading, "M", 100), (reading, "F", 100)]
+    prediction = method.read(weights, aligned, "M")
+    assert prediction.months == pytest.approx(108 + 0.75 * 84)
+    outcomes = [(prediction, "M", 110), (prediction, "M", 100), (prediction, "F", 100)]
     assert list(method.scores(outcomes).values()) == pytest.approx([2 / 3, 0.5, 1])
 
 
@@ -158,7 +161,7 @@ def test_the_hulls_corners_are_the_five_fingertips():
 
 def test_yearly_scores_of_a_worked_case():
     pairs = [(10, 120), (10, 125), (10, 126), (11, 132)]
-    outcomes = [(Prediction(0, verdict=year), "M", label) for year, label in pairs]
+    outcomes = [(Prediction(0, predicted_class=year), "M", label) for year, label in pairs]
     assert method_named("four-region", "compact").scores(outcomes) == pytest.approx(
         {"accuracy": 0.75, "precision": 5 / 6, "recall": 0.75, "f1": (0.8 + 2 / 3) / 2}
     )

@@ -34,15 +34,15 @@ def test_scores_of_a_worked_case(model):
 
 def test_calibration_finds_each_sexs_bias_and_the_normal_quantile():
     rng = np.random.default_rng(0)
-    readings = [
+    predictions = [
         (Prediction(100, spread, {}), sex, 100 + bias + rng.normal(0, spread))
         for sex, bias in (("M", 3), ("F", -5))
         for spread in rng.uniform(3, 12, 4000)
     ]
-    calibration = fit_calibration(readings, 24, {})
+    calibration = fit_calibration(predictions, 24, {})
     assert calibration.offsets_months == pytest.approx({"M": 3, "F": -5}, abs=0.3)
     assert calibration.spread_factor == pytest.approx(1.645, abs=0.05)
-    assert fit_calibration(readings[:4000], 24, {"F": -1.5}).offsets_months["F"] == -1.5
+    assert fit_calibration(predictions[:4000], 24, {"F": -1.5}).offsets_months["F"] == -1.5
 
 
 def manifest(folder, labels):
@@ -55,7 +55,7 @@ def manifest(folder, labels):
 
 
 def test_a_site_can_recalibrate_to_its_own_labels(tmp_path):
-    labels, out = manifest(tmp_path, range(130, 170)), tmp_path / "ours"
+    labels, out = manifest(tmp_path, range(125, 165)), tmp_path / "ours"
     assert run("calibrate", labels, "--out", out).returncode == 0
     before, after = (
         records(run("evaluate", labels, "--json", *m))[0] for m in ([], ["--model", out])

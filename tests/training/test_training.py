@@ -17,13 +17,14 @@ from boneage.imaging.radiograph import Radiograph
 from boneage.models.bundle import StoredNetwork, network_files
 from boneage.models.engine import OnnxNetwork
 from boneage.models.geometry import hand_length
+from boneage.models.schedule import Schedule
 from boneage.training import loop
 from boneage.training.average_hand import average_hand
+from boneage.training.distributed import Process
 from boneage.training.manifest import read_manifest
-from boneage.training.optimisers import Schedule
 from boneage.training.region_labels import read_region_labels
-from boneage.training.team import Team
 
+pytestmark = pytest.mark.torch
 QUIET = Progress(disable=True)
 
 
@@ -41,8 +42,8 @@ def fitted(folder, stop_at=None, identity="run"):
     def loss(network, batch):
         return (network(batch["x"]).float() - 1).square().mean()
 
-    plan = loop.Plan(identity, 30, Schedule(1, rate=1e-2), 7, Team("cpu"), folder / "checkpoint")
-    return loop.fit(build, batch, loss, plan, QUIET).state_dict()
+    run = loop.Run(identity, 30, Schedule(1, rate=1e-2), 7, Process("cpu"), folder / "checkpoint")
+    return loop.fit(build, batch, loss, run, QUIET).state_dict()
 
 
 def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, monkeypatch):

@@ -132,14 +132,14 @@ def train(
     require_torch("training")
     from boneage.models.torch_engine import training_device
     from boneage.training import train as training
-    from boneage.training.team import join_team
+    from boneage.training.distributed import process_group
 
     settings = dict(each.partition("=")[::2] for each in changes or ())
-    recipe = training.Recipe(method, preset, epochs, rate, seed, start, locator, settings)
-    with join_team(training_device(device)) as team, progress_bars() as progress:
-        cases = _cases(manifest, images, aloud=team.leads)
-        held_out = _cases(val, images, aloud=team.leads) if val else None
-        card = training.train(cases, held_out, out, recipe, team, progress)
+    options = training.Options(method, preset, epochs, rate, seed, start, locator, settings)
+    with process_group(training_device(device)) as process, progress_bars() as progress:
+        cases = _cases(manifest, images, aloud=process.is_main)
+        held_out = _cases(val, images, aloud=process.is_main) if val else None
+        card = training.train(cases, held_out, out, options, process, progress)
     if card:
         say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
 

@@ -1,1 +1,1 @@
-"""From pixels to an estimate. Only `networks` and `torch_engine` import torch."""
+"""From pixels to an estimate. A CPU serves it without torch."""

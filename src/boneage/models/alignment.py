@@ -1,4 +1,4 @@
-"""Bring a located hand to the form that the age network learnt from, and cut its tiles.
+"""Bring a located hand to the form that the age network was trained on, and cut its tiles.
 
 Training and serving both call `align`, and both cut `tile_views` from what it returns.
 """
@@ -53,10 +53,10 @@ def align(image: Array, hand: Hand, hand_pixels: int) -> AlignedHand:
     reduced = _reduce(crop, length / hand_pixels)
     points = transform(rescaling(crop.shape, reduced.shape), points)
     reduced = -reduced if hand.inverted else reduced
-    return AlignedHand(to_eight_bits(reduced, hand_greys(reduced, points)), points)
+    return AlignedHand(to_eight_bits(reduced, hand_intensities(reduced, points)), points)
 
 
-def hand_greys(image: Array, points: Array) -> Array:
+def hand_intensities(image: Array, points: Array) -> Array:
     """The pixels along the hand's rays, and so none of a marker that lies beside it."""
     mask = np.zeros(image.shape[:2], np.uint8)
     chains = [points[[*FOREARM, CARPALS, *ray]].round().astype(np.int32) for ray in RAYS]
@@ -78,7 +78,7 @@ def tile_views(points: Array) -> list[View]:
     for ray in RAYS:
         for place, row in enumerate(ray):
             proximal, distal = ray[max(place - 1, 0)], ray[min(place + 1, len(ray) - 1)]
-            # A metacarpal's landmark is too near its phalanx's to give a steady direction.
+            # A metacarpal's landmark is too near its phalanx's to give a reliable direction.
             start = CARPALS if place == 0 and ray is not RAYS[0] else proximal
             angles[row] = heading(points[distal] - points[start])
     centres = [*points[:CARPALS], *(points[CARPALS] + length * _CARPAL_OFFSETS @ hand.axes.T)]

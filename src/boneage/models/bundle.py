@@ -21,7 +21,7 @@ from boneage.models.choice import DEFAULT_METHOD, ModelChoice
 SHIPPED = Path(__file__).resolve().with_name("bundles")
 CARD = "card.json"
 LOCATOR = "locator"
-# Whatever a method has learnt beside its networks.
+# Whatever a method has fitted beside its networks.
 ARRAYS = "arrays"
 
 

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 Pixels = Annotated[int, Field(ge=32, le=2048)]
 # Where a view is really cut: as asked when serving, and a little off in training.
-Aim = Callable[[View], View]
+Jitter = Callable[[View], View]
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class Heat:
 class Prediction:
     """Before calibration. `spread_months` is larger where a method is less sure, if it can tell.
 
-    `region_months` holds ages for the locator's own regions, and `verdict` a classifier's choice.
+    `region_months` holds ages for the locator's own regions.
     """
 
     months: float
@@ -50,7 +51,7 @@ class Prediction:
     region_months: Mapping[str, float] = field(default_factory=dict)
     areas: Sequence[Area] = ()
     heat: Heat | None = None
-    verdict: int | None = None
+    predicted_class: int | None = None
     distribution: tuple[Array, Array] | None = None
 
     @classmethod
@@ -62,7 +63,7 @@ class Prediction:
 
 
 @dataclass(frozen=True)
-class Learnt:
+class Weights:
     """What training gave a method: its networks by name, and any plain arrays."""
 
     networks: Mapping[str, Network]
@@ -80,6 +81,8 @@ class Method(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
     # The settings in which the `paper` preset differs.
     PAPER: ClassVar[Mapping[str, object]] = {}
+    # Switches that a stored bundle may have on, but that training no longer offers.
+    RETIRED: ClassVar[frozenset[str]] = frozenset()
 
     # A sharper hand is softened to about this length.
     hand_pixels: Pixels = 215
@@ -88,28 +91,31 @@ class Method(BaseModel):
     def network_names(self) -> Sequence[str]:
         return ["age"]
 
-    @abstractmethod
     def build(self, name: str, *, pretrained: bool) -> "nn.Module":
-        """Import torch in here, so that a CPU can run the method without it."""
+        """By the `network` module of the method's folder, which serving on a CPU never imports."""
+        folder, _, _ = type(self).__module__.rpartition(".")
+        builder = import_module(f"{folder}.network")
+        network: nn.Module = builder.build(self, name, pretrained=pretrained)
+        return network
 
     @abstractmethod
-    def inputs(self, hand: AlignedHand, sex: Sex, aim: Aim) -> dict[str, Array]:
+    def inputs(self, hand: AlignedHand, sex: Sex, jitter: Jitter) -> dict[str, Array]:
         """What the network `age` is shown of one hand, in training and in serving alike."""
 
     @abstractmethod
-    def read(self, learnt: Learnt, hand: AlignedHand, sex: Sex) -> Prediction: ...
+    def read(self, weights: Weights, hand: AlignedHand, sex: Sex) -> Prediction: ...
 
     def scores(self, outcomes: Sequence[tuple[Prediction, Sex, float]]) -> dict[str, float]:
-        """The paper's own measures, from each hand's reading, sex and label."""
+        """The paper's own measures, from each hand's prediction, sex and label."""
         return {}
 
 
-def steady(view: View) -> View:
+def identity(view: View) -> View:
     return view
 
 
-def pictures(hand: AlignedHand, views: Sequence[View], size: int, aim: Aim) -> Array:
-    return cut_tiles(hand.pixels, [aim(view).matrix(size) for view in views], size)
+def pictures(hand: AlignedHand, views: Sequence[View], size: int, jitter: Jitter) -> Array:
+    return cut_tiles(hand.pixels, [jitter(view).matrix(size) for view in views], size)
 
 
 def is_male(sex: Sex) -> Array:

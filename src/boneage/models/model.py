@@ -13,7 +13,7 @@ from boneage.models.batching import Batching
 from boneage.models.bundle import ARRAYS, LOCATOR, Bundle
 from boneage.models.choice import ModelChoice, require_torch
 from boneage.models.engine import Network, OnnxNetwork
-from boneage.models.method import Learnt, Prediction
+from boneage.models.method import Prediction, Weights
 from boneage.models.methods import method_of
 from boneage.models.preprocessing import Prepared, prepare
 
@@ -25,37 +25,42 @@ class Model:
         bundle = Bundle.chosen(choice)
         self.card, self.method = bundle.card, method_of(bundle.card)
         self._locator = load_network(bundle, LOCATOR, choice)
-        self.learnt = load_learnt(bundle, choice)
+        self.weights = load_weights(bundle, choice)
 
     def prepare(self, renderings: Iterable[Radiograph]) -> tuple[Radiograph, Prepared]:
         return prepare(renderings, self._locator, self.method.hand_pixels)
 
     def read(self, prepared: Prepared, sex: Sex) -> Prediction:
         if sex not in self.card.sexes:
-            raise NotAssessableError(f"this model learnt from no {SEXES[sex]} hands")
-        reading = self.method.read(self.learnt, prepared.aligned, sex)
+            raise NotAssessableError(f"this model was trained on no {SEXES[sex]} hands")
+        prediction = self.method.read(self.weights, prepared.aligned, sex)
         # Also false for a NaN, which half precision can give.
         if not (
-            _POSSIBLE_MONTHS[0] < reading.months < _POSSIBLE_MONTHS[1]
-            and reading.spread_months < 240
+            _POSSIBLE_MONTHS[0] < prediction.months < _POSSIBLE_MONTHS[1]
+            and prediction.spread_months < 240
         ):
             raise NotAssessableError("the model's answer is no possible bone age")
-        return reading
+        return prediction
 
-    def estimate(self, prepared: Prepared, sex: Sex, reading: Prediction | None = None) -> Estimate:
-        """Calibrated, and in the source's pixels. Pass the reading if it is at hand."""
-        reading, calibration = reading or self.read(prepared, sex), self.card.calibration
+    def estimate(
+        self, prepared: Prepared, sex: Sex, prediction: Prediction | None = None
+    ) -> Estimate:
+        """Calibrated, and in the source's pixels. Pass the prediction if it is at hand."""
+        prediction, calibration = prediction or self.read(prepared, sex), self.card.calibration
 
         def corrected(months: float) -> float:
             return max(0.0, months + calibration.offsets_months.get(sex, 0.0))
 
-        months, half = corrected(reading.months), calibration.spread_factor * reading.spread_months
+        months, half = (
+            corrected(prediction.months),
+            calibration.spread_factor * prediction.spread_months,
+        )
         boxes = dict(zip(REGIONS, prepared.boxes(), strict=True))
         regions = [
-            (name, boxes[name], reading.region_months[name])
+            (name, boxes[name], prediction.region_months[name])
             for name in REPORTED_REGIONS
-            if name in reading.region_months
-        ] + [(area.name, prepared.box_of(area.view), area.months) for area in reading.areas]
+            if name in prediction.region_months
+        ] + [(area.name, prepared.box_of(area.view), area.months) for area in prediction.areas]
         return Estimate(
             months=months,
             interval_months=(max(0.0, months - half), months + half),
@@ -72,10 +77,10 @@ def load_model(choice: ModelChoice) -> Model:
     return Model(choice)
 
 
-def load_learnt(bundle: Bundle, choice: ModelChoice) -> Learnt:
+def load_weights(bundle: Bundle, choice: ModelChoice) -> Weights:
     names = method_of(bundle.card).network_names()
     networks = {name: load_network(bundle, name, choice) for name in names}
-    return Learnt(networks, bundle.arrays(ARRAYS) if bundle.has_arrays else {})
+    return Weights(networks, bundle.arrays(ARRAYS) if bundle.has_arrays else {})
 
 
 def load_network(bundle: Bundle, name: str, choice: ModelChoice) -> Network:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from boneage.errors import NotAssessableError
-from boneage.models.alignment import AlignedHand, hand_greys
+from boneage.models.alignment import AlignedHand, hand_intensities
 from boneage.models.geometry import (
     CARPALS,
     FOREARM,
@@ -51,7 +51,7 @@ def check_hand(image: Array, hand: Hand, factor: int) -> None:
             f"where {_LEAST_HAND_PIXELS * factor} are needed"
         )
     check_shape(hand.points)
-    greys = hand_greys(image, hand.points) * (-1 if hand.inverted else 1)
+    greys = hand_intensities(image, hand.points) * (-1 if hand.inverted else 1)
     if np.mean(greys >= greys.max() - 0.004 * np.ptp(greys)) > _MOST_CLIPPED:
         raise NotAssessableError("the bones are washed out to one flat grey")
 
@@ -81,7 +81,7 @@ def check_detail(hand: AlignedHand) -> None:
     picture = render(hand.pixels.astype(np.float32), matrix, _DETAIL_SIZE, 0)
     slight, some, much = (cv2.GaussianBlur(picture, (0, 0), sigma) for sigma in (0.8, 1.6, 3.2))
     bands = np.dstack([cv2.filter2D(slight, -1, _RIPPLE), picture - slight, some - much])
-    ripple, edges, bones = np.abs(hand_greys(bands, transform(invert(matrix), hand.points))).T
+    ripple, edges, bones = np.abs(hand_intensities(bands, transform(invert(matrix), hand.points))).T
     if np.median(ripple) > _MOST_NOISE * bones.mean():
         raise NotAssessableError("the image is too noisy")
     if np.percentile(edges, 90) < _LEAST_SHARPNESS * np.percentile(bones, 90):

@@ -7,7 +7,7 @@ import numpy as np
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
 from boneage.imaging.radiograph import Radiograph
-from boneage.models.alignment import hand_greys, tile_views, to_eight_bits
+from boneage.models.alignment import hand_intensities, tile_views, to_eight_bits
 from boneage.models.geometry import (
     Array,
     View,
@@ -48,7 +48,7 @@ def displayed(radiograph: Radiograph, geometry: OverlayGeometry) -> Array:
         return to_eight_bits(radiograph.pixels, np.ravel(radiograph.pixels[::4, ::4]))
     image = -radiograph.pixels if geometry.pose.inverted else radiograph.pixels
     points = radiograph.from_source(np.array(geometry.pose.landmarks))
-    return to_eight_bits(image, hand_greys(image, points))
+    return to_eight_bits(image, hand_intensities(image, points))
 
 
 def upright_image(

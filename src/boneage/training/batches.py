@@ -1,4 +1,4 @@
-"""Deal examples into a stage's batches, in an order that is shuffled anew for each pass."""
+"""Draw examples into a stage's batches, in an order that is shuffled anew for each pass."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,8 +8,7 @@ import numpy as np
 
 from boneage.errors import InputError, NotAssessableError
 from boneage.models.geometry import Array
-from boneage.training.examples import Example
-from boneage.training.lesson import Stage
+from boneage.models.recipe import Example, Stage
 
 _MOST_TRIES = 200
 

@@ -1,4 +1,4 @@
-"""Fit a model's offsets and the width of its interval to labelled hands that it has not learnt."""
+"""Fit a model's offsets and its interval to labelled hands that it was not trained on."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,28 +16,31 @@ from boneage.models.choice import ModelChoice
 from boneage.models.method import Prediction
 from boneage.models.model import Model
 from boneage.training.cases import each_case
+from boneage.training.label_check import GROSS_MONTHS, check_labels
 from boneage.training.manifest import Case
 
 _LEAST_HANDS = 30
 # An offset is held to its former value as if by this many hands, since few give a noisy one.
-_DOUBT = 20
+_PRIOR_HANDS = 20
 
 
 def fit_calibration(
-    readings: Sequence[tuple[Prediction, Sex, float]],
+    predictions: Sequence[tuple[Prediction, Sex, float]],
     youngest_months: float,
     former: Mapping[Sex, float],
 ) -> Calibration:
-    """From each hand's reading, sex and label, and the offsets that the model had."""
-    misses = np.array([label - reading.months for reading, _, label in readings])
-    sexes = np.array([sex for _, sex, _ in readings])
-    offsets = {
-        sex: round(float(np.mean([*misses[sexes == sex], *[former.get(sex, 0)] * _DOUBT])), 2)
-        for sex in SEXES
-    }
+    """From each hand's prediction, sex and label, and the offsets that the model had."""
+    misses = np.array([label - prediction.months for prediction, _, label in predictions])
+    sexes = np.array([sex for _, sex, _ in predictions])
+    # One mistyped label among thirty would move an offset by months.
+    credible = np.abs(misses - np.median(misses)) <= GROSS_MONTHS
+    offsets = {}
+    for sex in SEXES:
+        prior = [former.get(sex, 0)] * _PRIOR_HANDS
+        offsets[sex] = round(float(np.mean([*misses[credible & (sexes == sex)], *prior])), 2)
     ratios = sorted(
-        abs(label - reading.months - offsets[sex]) / reading.spread_months
-        for reading, sex, label in readings
+        abs(label - prediction.months - offsets[sex]) / prediction.spread_months
+        for prediction, sex, label in predictions
     )
     # Split conformal: the least factor with which the interval holds 90% of new labels.
     rank = min(math.ceil(0.9 * (len(ratios) + 1)), len(ratios))
@@ -51,23 +54,24 @@ def recalibrate(choice: ModelChoice, cases: Sequence[Case], out: Path, progress:
     """Write a copy of a bundle with a calibration to these cases."""
     check_unused(out)
     bundle, model = Bundle.chosen(choice), Model(replace(choice, threads=1))
+    check_labels(cases)
 
     def read(case: Case, images: Iterator[Radiograph]) -> tuple[Prediction, Sex, float]:
         return model.read(model.prepare(images)[1], case.sex), case.sex, case.months
 
     outcomes = each_case(read, cases, "Calibrating", progress)
-    readings = [each for each in outcomes if isinstance(each, tuple)]
-    if len(readings) < _LEAST_HANDS:
-        raise InputError(f"calibration needs {_LEAST_HANDS} usable hands, not {len(readings)}")
+    predictions = [each for each in outcomes if isinstance(each, tuple)]
+    if len(predictions) < _LEAST_HANDS:
+        raise InputError(f"calibration needs {_LEAST_HANDS} usable hands, not {len(predictions)}")
     old = bundle.card
     calibration = fit_calibration(
-        readings, old.calibration.youngest_months, old.calibration.offsets_months
+        predictions, old.calibration.youngest_months, old.calibration.offsets_months
     )
     card = old.model_copy(
         update={
             "version": version_of(old.checksums, calibration),
             "calibration": calibration,
-            "data": old.data | {"calibration_hands": len(readings)},
+            "data": old.data | {"calibration_hands": len(predictions)},
             "training": old.training | {"recalibrated_from": old.version},
             "scores": {},
         }

@@ -64,12 +64,12 @@ class Evaluation:
 
 
 def evaluate(model: Model, cases: Sequence[Case], progress: Progress) -> Evaluation:
-    readings = []
+    predictions = []
 
     def score(case: Case, images: Iterator[Radiograph]) -> Scored:
         _, prepared = model.prepare(images)
-        readings.append((reading := model.read(prepared, case.sex), case.sex, case.months))
-        return Scored(case, model.estimate(prepared, case.sex, reading))
+        predictions.append((prediction := model.read(prepared, case.sex), case.sex, case.months))
+        return Scored(case, model.estimate(prepared, case.sex, prediction))
 
     outcomes = each_case(score, cases, "Evaluating", progress)
     scored = [each for each in outcomes if isinstance(each, Scored)]
@@ -77,7 +77,7 @@ def evaluate(model: Model, cases: Sequence[Case], progress: Progress) -> Evaluat
         raise InputError("none of the images could be assessed, so there is nothing to score")
     rejected = sum(isinstance(each, NotAssessableError) for each in outcomes)
     unreadable = len(cases) - len(scored) - rejected
-    return Evaluation(model.card, scored, rejected, unreadable, model.method.scores(readings))
+    return Evaluation(model.card, scored, rejected, unreadable, model.method.scores(predictions))
 
 
 def score_table(scores: dict[str, Any]) -> list[list[str]]:

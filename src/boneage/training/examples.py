@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from rich.progress import Progress
@@ -12,17 +11,11 @@ from boneage.clinical.subject import Sex
 from boneage.errors import InputError, NotAssessableError
 from boneage.models.alignment import AlignedHand
 from boneage.models.engine import Network
-from boneage.models.method import Learnt, Method, Prediction
+from boneage.models.method import Method, Prediction, Weights
 from boneage.models.preprocessing import prepare
+from boneage.models.recipe import Example
 from boneage.training.cases import each_case
 from boneage.training.manifest import Case
-
-
-@dataclass(frozen=True)
-class Example:
-    hand: AlignedHand
-    sex: Sex
-    months: float
 
 
 def load_examples(
@@ -57,14 +50,14 @@ def load_examples(
     ]
 
 
-def readings_of(
-    method: Method, learnt: Learnt, examples: Sequence[Example]
+def predictions_of(
+    method: Method, weights: Weights, examples: Sequence[Example]
 ) -> list[tuple[Prediction, Sex, float]]:
-    """The reading, sex and label of each hand that the method can read."""
-    readings = []
+    """The prediction, sex and label of each hand that the method can read."""
+    predictions = []
     for each in examples:
         with suppress(NotAssessableError):
-            readings.append((method.read(learnt, each.hand, each.sex), each.sex, each.months))
-    if not readings:
+            predictions.append((method.read(weights, each.hand, each.sex), each.sex, each.months))
+    if not predictions:
         raise InputError("the method could read none of the validation hands")
-    return readings
+    return predictions

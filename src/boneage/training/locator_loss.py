@@ -1,16 +1,16 @@
-"""What the locator is taught."""
+"""The locator's loss."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as logistic_loss
 
 from boneage.models.locator import SIZE
-from boneage.models.networks.locator import STRIDE, LocatorNetwork, Sighting
+from boneage.models.networks.locator import STRIDE, LocatorNetwork, LocatorOutput
 
 
 def locator_loss(network: nn.Module, batch: dict[str, Tensor]) -> Tensor:
     assert isinstance(network, LocatorNetwork)
-    seen: Sighting = network(batch["picture"])
+    seen: LocatorOutput = network(batch["picture"])
     is_hand = batch["verdict"][:, 0] > 0
     inside = ((batch["points"] >= 0) & (batch["points"] < SIZE)).all(-1)
     points = batch["points"].nan_to_num()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from boneage.clinical.anatomy import REGIONS
+from boneage.models.augment import log_uniform, skew, vary_exposure
 from boneage.models.geometry import (
     Array,
     View,
@@ -18,7 +19,6 @@ from boneage.models.geometry import (
     without_hand,
 )
 from boneage.models.locator import SIZE, even_contrast
-from boneage.training.augment import log_uniform, skew, vary_exposure
 
 Sample = dict[str, Array]
 

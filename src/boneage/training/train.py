@@ -31,31 +31,31 @@ from boneage.models.bundle import (
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import OnnxNetwork
 from boneage.models.geometry import Array
-from boneage.models.method import Learnt, Method
-from boneage.models.methods import method_named
-from boneage.models.model import load_learnt
+from boneage.models.method import Method, Weights
+from boneage.models.methods import method_named, recipe_for
+from boneage.models.model import load_weights
 from boneage.models.networks.storage import store_graph, store_weights
+from boneage.models.recipe import Example, Stage
 from boneage.models.torch_engine import TorchNetwork
 from boneage.training.batches import Batches
 from boneage.training.calibration import fit_calibration
-from boneage.training.examples import Example, load_examples, readings_of
-from boneage.training.lesson import Stage
-from boneage.training.lessons import lesson_for
-from boneage.training.loop import Plan, fit
+from boneage.training.distributed import Process
+from boneage.training.examples import load_examples, predictions_of
+from boneage.training.initial_weights import InitialWeights
+from boneage.training.label_check import check_labels
+from boneage.training.loop import Run, fit
 from boneage.training.manifest import Case
 from boneage.training.split import split_by_patient
-from boneage.training.start import Start
-from boneage.training.team import Team
 
 _FINE_TUNING_SHARE = 0.2
 _LICENCE = (
-    "Non-commercial use only, as far as any network here learnt from the RSNA Pediatric Bone Age "
-    "data set (Halabi et al., Radiology 2018;290(2):498-503), as the shipped ones did."
+    "Non-commercial use only, as far as any network here was trained on the RSNA Pediatric Bone "
+    "Age data set (Halabi et al., Radiology 2018;290(2):498-503), as the shipped ones were."
 )
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Options:
     """What is None comes from the preset. `changes` are to the method's settings."""
 
     method: str
@@ -72,18 +72,20 @@ def train(
     cases: Sequence[Case],
     held_out: Sequence[Case] | None,
     out: Path,
-    recipe: Recipe,
-    team: Team,
+    options: Options,
+    process: Process,
     progress: Progress,
 ) -> Card | None:
-    """Run again with the same arguments, it resumes. The team's leader writes the card, last."""
-    start = Start.named(recipe.start, recipe.method, recipe.preset)
-    method = method_named(recipe.method, recipe.preset, {**start.settings, **recipe.changes})
+    """Run again with the same arguments, it resumes. The main process writes the card, last."""
+    start = InitialWeights.named(options.start, options.method, options.preset)
+    method = _method_to_train(options, start)
     start.check(method)
     check_unused(out)
-    cases, held_out = split_by_patient(cases, held_out, recipe.seed)
-    locator = _locator_files(recipe.locator, start)
-    scratch, lesson = out / "unfinished", lesson_for(recipe.method)
+    check_labels(cases)
+    check_labels(held_out or ())
+    cases, held_out = split_by_patient(cases, held_out, options.seed)
+    locator = _locator_files(options.locator, start)
+    scratch, recipe = out / "unfinished", recipe_for(options.method)
 
     def examples_of(chosen: Sequence[Case], role: str) -> tuple[list[Example], str]:
         key = _fingerprint(chosen, checksum(locator[1]), method.hand_pixels)
@@ -93,62 +95,68 @@ def train(
             return found, key
         raise InputError(f"none of the {len(chosen)} {role} image(s) holds a usable hand")
 
-    def review(module: nn.Module) -> str:
-        learnt = Learnt({"age": TorchNetwork(module, team.device)})
-        misses = [abs(r.months - label) for r, _, label in readings_of(method, learnt, validation)]
+    def validate(module: nn.Module) -> str:
+        weights = Weights({"age": TorchNetwork(module, process.device)})
+        misses = [
+            abs(r.months - label) for r, _, label in predictions_of(method, weights, validation)
+        ]
         return f"validation MAE {np.mean(misses):.2f} months"
 
-    with team.leader_first():
+    with process.main_first():
         validation, _ = examples_of(held_out, "validation")
         examples, key = examples_of(cases, "training")
-    if lesson.check and not start.fine_tunes:
-        lesson.check(examples)
-    stages = lesson.stages(method, recipe.preset == "paper", len(examples[team.rank :: team.size]))
-    # All are dealt first, so that one with too few hands is refused before any is trained.
-    dealt = [(_adjusted(each, recipe, start), *_share(each, examples, team)) for each in stages]
+    if recipe.check and not start.fine_tunes:
+        recipe.check(examples)
+    stages = recipe.stages(
+        method, options.preset == "paper", len(examples[process.rank :: process.world_size])
+    )
+    # All are planned first, so that one with too few hands is refused before any is trained.
+    planned = [
+        (_adjusted(each, options, start), *_share(each, examples, process)) for each in stages
+    ]
     networks, steps = {}, 0
-    for stage, share, most in dealt:
+    for stage, share, most in planned:
         schedule = stage.schedule
-        plan = Plan(
-            identity=f"{key} {method!r} {start.name} {recipe.seed} {team.size}",
+        run = Run(
+            identity=f"{key} {method!r} {start.name} {options.seed} {process.world_size}",
             steps=schedule.steps or math.ceil(schedule.epochs * max(1, most / schedule.batch)),
             schedule=schedule,
-            seed=recipe.seed,
-            team=team,
+            seed=options.seed,
+            process=process,
             checkpoint=scratch / f"{stage.network}.checkpoint",
-            # The checkpoint is the leader's, and the others remember other hands.
-            memory=stage.memory if team.leads else {},
+            # The checkpoint is the main process's, and the others remember other hands.
+            memory=stage.memory if process.is_main else {},
         )
         progress.log(f"Training the network {stage.network}")
         networks[stage.network] = fit(
             partial(start.build, method, stage.network),
-            Batches(stage, share, recipe.seed, plan.steps),
+            Batches(stage, share, options.seed, run.steps),
             stage.loss,
-            plan,
+            run,
             progress,
-            review if method.network_names() == ["age"] and not lesson.finish else None,
+            validate if method.network_names() == ["age"] and not recipe.finish else None,
         )
-        steps += plan.steps
-    if not team.leads:
+        steps += run.steps
+    if not process.is_main:
         return None
-    learnt = Learnt({name: TorchNetwork(each, team.device) for name, each in networks.items()})
+    weights = Weights({name: TorchNetwork(each, process.device) for name, each in networks.items()})
     contents = dict(zip(network_files(LOCATOR), locator, strict=True))
-    if lesson.finish:
-        learnt = replace(learnt, arrays=lesson.finish(method, learnt, examples))
-        contents[network_files(ARRAYS)[1]] = save(dict(learnt.arrays))
+    if recipe.finish:
+        weights = replace(weights, arrays=recipe.finish(method, weights, examples))
+        contents[network_files(ARRAYS)[1]] = save(dict(weights.arrays))
     for file, content in contents.items():
         (out / file).write_bytes(content)
     files = [*contents, *(store_weights(each, out, name) for name, each in networks.items())]
     # A paper's networks are for a GPU, and some are too large or too dynamic for ONNX.
-    if recipe.preset == "compact":
-        shown = _inputs_shown(method, learnt, validation)
+    if options.preset == "compact":
+        shown = _example_inputs(method, weights, validation)
         files += [store_graph(networks[name], each, out, name) for name, each in shown.items()]
     card = Card(
-        method=recipe.method,
-        preset=recipe.preset,
+        method=options.method,
+        preset=options.preset,
         version="",
         backbone=method.backbone,
-        preprocessing=method.model_dump(mode="json", exclude={"backbone"}),
+        preprocessing=method.model_dump(mode="json", exclude={"backbone", *method.RETIRED}),
         calibration=Calibration(offsets_months={}, spread_factor=0, youngest_months=0),
         sexes=tuple(sex for sex in SEXES if sex in {each.sex for each in examples} | start.sexes),
         data={
@@ -161,18 +169,18 @@ def train(
             "epochs": stage.schedule.epochs,
             "rate": stage.schedule.rate,
             "steps": steps,
-            "seed": recipe.seed,
-            "device": team.device,
-            "processes": team.size,
+            "seed": options.seed,
+            "device": process.device,
+            "processes": process.world_size,
         },
         scores={},
         licence=_LICENCE,
         checksums={file: checksum((out / file).read_bytes()) for file in files},
     )
     # Calibrated as it will be served: from the stored weights, in half precision.
-    served = load_learnt(Bundle(out, card), ModelChoice(device=team.device))
+    served = load_weights(Bundle(out, card), ModelChoice(device=process.device))
     youngest = float(np.percentile([each.months for each in examples], 1))
-    calibration = fit_calibration(readings_of(method, served, validation), youngest, {})
+    calibration = fit_calibration(predictions_of(method, served, validation), youngest, {})
     version = version_of(card.checksums, calibration)
     card = card.model_copy(update={"calibration": calibration, "version": version})
     write_card(out, card)
@@ -180,44 +188,60 @@ def train(
     return card
 
 
-def _adjusted(stage: Stage, recipe: Recipe, start: Start) -> Stage:
+def _method_to_train(options: Options, start: InitialWeights) -> Method:
+    retired = method_named(options.method, options.preset).RETIRED
+    inherited = {key: each for key, each in start.settings.items() if key not in retired}
+    method = method_named(options.method, options.preset, {**inherited, **options.changes})
+    for key in sorted(retired):
+        if getattr(method, key):
+            raise InputError(f"{key} gave no gain, and can no longer be trained; leave it out")
+    return method
+
+
+def _adjusted(stage: Stage, options: Options, start: InitialWeights) -> Stage:
     schedule = stage.schedule
     share = _FINE_TUNING_SHARE if start.fine_tunes else 1
     rate, steps = (
-        recipe.rate or schedule.rate * share,
+        options.rate or schedule.rate * share,
         schedule.steps and round(schedule.steps * share),
     )
-    epochs = recipe.epochs or schedule.epochs
+    epochs = options.epochs or schedule.epochs
     return replace(stage, schedule=replace(schedule, epochs=epochs, rate=rate, steps=steps))
 
 
-def _share(stage: Stage, examples: Sequence[Example], team: Team) -> tuple[list[Example], int]:
+def _share(
+    stage: Stage, examples: Sequence[Example], process: Process
+) -> tuple[list[Example], int]:
     """This process's examples, and the most that any has."""
-    suited = list(filter(stage.suits, examples))
-    if len(suited) < team.size:
-        raise InputError(f"{len(suited)} hand(s) are too few to train the network {stage.network}")
-    return suited[team.rank :: team.size], math.ceil(len(suited) / team.size)
+    accepted = list(filter(stage.accepts, examples))
+    if len(accepted) < process.world_size:
+        raise InputError(
+            f"{len(accepted)} hand(s) are too few to train the network {stage.network}"
+        )
+    return accepted[process.rank :: process.world_size], math.ceil(
+        len(accepted) / process.world_size
+    )
 
 
-def _inputs_shown(
-    method: Method, learnt: Learnt, examples: Sequence[Example]
+def _example_inputs(
+    method: Method, weights: Weights, examples: Sequence[Example]
 ) -> dict[str, dict[str, Array]]:
     """What each network is given while the method reads a hand."""
     shown = {}
 
-    def noting(name: str, /, **inputs: Array) -> dict[str, Array]:
+    def recording(name: str, /, **inputs: Array) -> dict[str, Array]:
         shown[name] = inputs
-        return learnt.networks[name](**inputs)
+        return weights.networks[name](**inputs)
 
-    spies = {name: partial(noting, name) for name in learnt.networks}
+    recorders = {name: partial(recording, name) for name in weights.networks}
     for each in examples:
         with suppress(NotAssessableError):
-            method.read(replace(learnt, networks=spies), each.hand, each.sex)
+            method.read(replace(weights, networks=recorders), each.hand, each.sex)
             break
     return shown
 
 
-def _locator_files(folder: Path | None, start: Start) -> list[bytes]:
+def _locator_files(folder: Path | None, start: InitialWeights) -> list[bytes]:
     if folder:
         return [(folder / file).read_bytes() for file in network_files(LOCATOR)]
     return [*map((start.bundle or Bundle.chosen(ModelChoice())).file, network_files(LOCATOR))]

@@ -14,13 +14,13 @@ from boneage.models.geometry import Array
 from boneage.models.locator import SIZE
 from boneage.models.networks.locator import LocatorNetwork
 from boneage.models.networks.storage import store_graph, store_weights
+from boneage.models.schedule import Schedule
+from boneage.training.distributed import Process
 from boneage.training.locator_loss import locator_loss
 from boneage.training.locator_samples import LabelledHand, draw_sample
-from boneage.training.loop import Plan, fit
+from boneage.training.loop import Run, fit
 from boneage.training.manifest import Case
-from boneage.training.optimisers import Schedule
 from boneage.training.region_labels import read_region_labels
-from boneage.training.team import Team
 
 _PICTURES_PER_STEP = 16
 # Few of the labelled hands are this young, so each is shown more often.
@@ -61,20 +61,18 @@ def train_locator(
         samples = [draw_sample(hands, others, rng) for _ in range(_PICTURES_PER_STEP)]
         return {name: np.stack([each[name] for each in samples]) for name in samples[0]}
 
-    plan = Plan(
+    run = Run(
         identity=f"locator {len(hands)} {len(others)} {seed} {pretrained}",
         steps=steps,
         schedule=Schedule(epochs=1, rate=2e-3, optimiser="adamw", weight_decay=0.05),
         seed=seed,
-        team=Team(device),
+        process=Process(device),
         checkpoint=out / "checkpoint.safetensors",
     )
-    network = fit(
-        lambda: LocatorNetwork(pretrained=pretrained), batch, locator_loss, plan, progress
-    )
+    network = fit(lambda: LocatorNetwork(pretrained=pretrained), batch, locator_loss, run, progress)
     store_weights(network, out, LOCATOR)
     store_graph(network, {"pictures": np.zeros((1, 1, SIZE, SIZE), np.float32)}, out, LOCATOR)
-    plan.checkpoint.unlink()
+    run.checkpoint.unlink()
 
 
 def _image(path: Path) -> Array:

@@ -14,7 +14,7 @@ STRIDE = 4
 _PEAK_RADIUS = 2.5 * STRIDE
 
 
-class Sighting(NamedTuple):
+class LocatorOutput(NamedTuple):
     points: Tensor  # Pixels of the picture.
     certainty: Tensor  # The share of each heat map that lies at its peak.
     log_sizes: Tensor  # Each box's width and height, in hand lengths.
@@ -47,7 +47,7 @@ class LocatorNetwork(nn.Module):
         centres = torch.arange(SIZE // STRIDE) * STRIDE + (STRIDE - 1) / 2
         self.register_buffer("cells", torch.cartesian_prod(centres, centres).flip(1))
 
-    def forward(self, pictures: Tensor) -> Sighting:
+    def forward(self, pictures: Tensor) -> LocatorOutput:
         stages = self.trunk(pictures)
         features = context = self.context(stages[-1])
         for narrow, lateral, merge, stage in zip(
@@ -67,7 +67,9 @@ class LocatorNetwork(nn.Module):
             details = (maps[:, :, 1:] * weights.detach()[:, :, None]).sum(-1)
             points = weights @ self.cells
         log_sizes = details[..., :2] - 2
-        return Sighting(points, certainty, log_sizes, details[..., 2], verdict.float(), log_heat)
+        return LocatorOutput(
+            points, certainty, log_sizes, details[..., 2], verdict.float(), log_heat
+        )
 
     def squared_distances(self, points: Tensor) -> Tensor:
         """From each point to every cell of a heat map."""

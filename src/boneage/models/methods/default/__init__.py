@@ -1,0 +1,3 @@
+from boneage.models.methods.default.method import Default
+
+METHOD = Default

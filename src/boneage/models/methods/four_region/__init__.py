@@ -1,0 +1,3 @@
+from boneage.models.methods.four_region.method import FourRegion
+
+METHOD = FourRegion

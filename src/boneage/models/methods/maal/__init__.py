@@ -1,0 +1,3 @@
+from boneage.models.methods.maal.method import Maal
+
+METHOD = Maal

@@ -1,0 +1,3 @@
+from boneage.models.methods.mscs.method import Mscs
+
+METHOD = Mscs

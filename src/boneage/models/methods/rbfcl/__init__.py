@@ -1,0 +1,3 @@
+from boneage.models.methods.rbfcl.method import Rbfcl
+
+METHOD = Rbfcl

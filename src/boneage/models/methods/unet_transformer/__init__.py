@@ -1,0 +1,3 @@
+from boneage.models.methods.unet_transformer.method import UnetTransformer
+
+METHOD = UnetTransformer
