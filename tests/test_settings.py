@@ -1,10 +1,14 @@
 import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support.needs import ROOT
 
+from boneage.delivery.registry import SENDERS, sender_for
 from boneage.errors import InputError
 from boneage.settings import Settings, load_settings
+from boneage.settings.address import Endpoint
 
 
 def test_options_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
@@ -29,6 +33,10 @@ def test_options_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
         ("database_url = 'mysql://me:SECRET@db'", "postgresql://"),
         ("database_url = 'postgresql://me:SECRET/@db'", "percent-encoding"),
         ("character_sets = {PACS = 'latin1'}", "ISO_IR 100"),
+        ("character_sets = {PACS = '\\ISO 2022 IR 58'}", "use 'GB18030'"),
+        ("log_level = 'loud'", "'INFO', 'WARNING' or 'ERROR'"),
+        ("bone_age_terms = ['*']", "no letter or digit"),
+        ("destinations = ['tls://pacs:104']", "AET@HOST:PORT"),
         ("port 104", "line 1"),
     ],
 )
@@ -37,6 +45,49 @@ def test_a_bad_file_is_refused_by_name(tmp_path, line, cause):
     with pytest.raises(InputError, match=cause) as raised:
         load_settings(tmp_path / "site.toml")
     assert "SECRET" not in str(raised.value)
+
+
+CLEAN = {
+    "log_level": "INFO",
+    "log_format": "json",
+    "sr_class": "comprehensive-3d",
+    "extra_outputs": "pdf,fhir",
+    "method": "four-region",
+    "device": "cuda:0",
+    "tls": "true",
+}
+
+
+@given(st.data())
+def test_a_choice_is_read_in_any_case_and_among_spaces(data):
+    def typed(word):
+        letters = [data.draw(st.sampled_from([each.lower(), each.upper()])) for each in word]
+        spaces = st.text(" \t\u00a0", max_size=2)
+        return data.draw(spaces) + "".join(letters) + data.draw(spaces)
+
+    assert load_settings(**{k: typed(v) for k, v in CLEAN.items()}) == load_settings(**CLEAN)
+
+
+def test_schemes_character_sets_and_keywords_are_read_in_any_case(tmp_path):
+    (tmp_path / "site.toml").write_text("""
+        destinations = [" TLS://Pacs@pacs:104", "FHIR+HTTPS://ehr/R4 "]
+        character_sets = { Pacs = " iso_ir  100" }
+        broker_url = " REDIS://:Word@localhost"
+        rules = [{ name = "a", method = "MAAL", header = { studydescription = "*" } }]
+    """)
+    settings = load_settings(tmp_path / "site.toml")
+    assert settings.destinations == ("tls://Pacs@pacs:104", "fhir+https://ehr/R4")
+    assert settings.character_sets == {"Pacs": "ISO_IR 100"}
+    assert settings.broker_url.get_secret_value() == "redis://:Word@localhost"
+    assert (settings.rules[0].method, *settings.rules[0].header) == ("maal", "StudyDescription")
+
+
+def test_a_protocol_is_one_line_of_the_registry(monkeypatch):
+    settings = load_settings(destinations=["pigeons://loft:7"])
+    with pytest.raises(InputError, match="nothing can be sent to pigeons://loft:7"):
+        sender_for(settings, *settings.destinations)
+    monkeypatch.setitem(SENDERS, "pigeon", lambda _, address: address)
+    assert sender_for(settings, *settings.destinations) == Endpoint("pigeon", "loft", 7, tls=True)
 
 
 def test_an_unknown_variable_is_an_error(monkeypatch):

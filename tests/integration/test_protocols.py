@@ -14,19 +14,12 @@ from support import servers
 from support.images import encoded, hand, saved
 from support.jobs import states
 from support.needs import program
-from support.servers import eventually, free_port, records, run
+from support.servers import certify, eventually, free_port, records, run
 
 from boneage.models.bundle import SHIPPED
 
+pytestmark = pytest.mark.servers
 DICOMWEB_PLUGIN = Path("/usr/share/orthanc/plugins/libOrthancDicomWeb.so")
-
-
-def certify(folder, name, by=None, host="IP:127.0.0.1"):
-    command = [program("openssl", "openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
-    command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
-    if by:
-        command += ["-CA", f"{by}.pem", "-CAkey", f"{by}.key", "-addext", f"subjectAltName={host}"]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
 def test_tls_in_and_out_needs_a_trusted_certificate_at_both_ends(tmp_path):

@@ -194,9 +194,9 @@ def test_a_fhir_server_gets_the_bundle_alone_and_a_pacs_the_rest(store):
         address = f"fhir+http://127.0.0.1:{server.server_port}/r4"
         receive(store, hand(), address, NOWHERE)
         work_off(store, Formats(pdf=True))
-        peer = peers.peer_at(Settings(authorizations={address: "Bearer T"}), address)
+        send, _ = peers.sender_to(Settings(authorizations={address: "Bearer T"}), address)
         (thread := threading.Thread(target=server.handle_request, daemon=True)).start()
-        Outbox(store, address, peer.send, timedelta(1), timedelta(1)).step()
+        Outbox(store, address, send, timedelta(1), timedelta(1)).step()
         thread.join(10)
     ((path, authorization, bundle),) = posted
     assert (path, authorization, bundle["type"]) == ("/r4", "Bearer T", "transaction")

@@ -6,8 +6,8 @@ from datetime import timedelta
 import pydicom
 from sqlalchemy import update
 
+from boneage.delivery.dimse import DimseSender
 from boneage.delivery.outbox import Outbox
-from boneage.delivery.sender import Sender
 from boneage.dicom_node.peer import Peer
 from boneage.models.choice import ModelChoice
 from boneage.reports.formats import PLAIN
@@ -56,7 +56,12 @@ def deliver(store, to, days=1, commits=False):
     with store.writing() as session:
         session.execute(update(Delivery).values(due_at=now()))
     outbox = Outbox(
-        store, str(to), Sender(Peer("BONEAGE", to, 5)).send, timedelta(days), timedelta(1), commits
+        store,
+        str(to),
+        DimseSender(Peer("BONEAGE", to, 5)).send,
+        timedelta(days),
+        timedelta(1),
+        commits,
     )
     while outbox.step() == 0:
         pass

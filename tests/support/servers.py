@@ -43,6 +43,14 @@ def is_open(port):
     return True
 
 
+def certify(folder, name, by=None, host="IP:127.0.0.1"):
+    command = [program("openssl", "openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+    command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
+    if by:
+        command += ["-CA", f"{by}.pem", "-CAkey", f"{by}.key", "-addext", f"subjectAltName={host}"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
 def run(*arguments, env=None, cwd=None, typed=""):
     command = [*BONEAGE, *map(str, arguments)]
     environment = {**os.environ, **(env or {})}
@@ -92,9 +100,9 @@ def celery_worker(folder, env):
 
 
 @contextmanager
-def redis(folder, port):
+def redis(folder, port, *options):
     command = [program("redis-server", "redis-server"), "--port", port, "--bind", "127.0.0.1"]
-    with running([*command, "--save", ""], folder / "redis.log", cwd=folder):
+    with running([*command, "--save", "", *options], folder / "redis.log", cwd=folder):
         eventually(lambda: is_open(port))
         yield f"redis://127.0.0.1:{port}/0"
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from boneage.cli import options
-from boneage.errors import InputError
 from boneage.worker import process_tuning
 
 if TYPE_CHECKING:
@@ -43,7 +42,6 @@ def serve(
     config: options.Config = None,
 ) -> None:
     """Run the DICOM node: receive hands, assess them, and send the results back."""
-    process_tuning.do_without_gdcm()
     from boneage.settings import load_settings
 
     settings = load_settings(
@@ -70,7 +68,6 @@ def console(
     config: options.Config = None,
 ) -> None:
     """Serve the review console and the HTTP API alone, beside a node that runs elsewhere."""
-    process_tuning.do_without_gdcm()
     from boneage.console.server import serving_http
     from boneage.settings import load_settings
     from boneage.store.database import ready_store
@@ -121,8 +118,4 @@ def worker(
     settings = load_settings(
         config, data_dir=data_dir, workers=workers, method=method, model=model, device=device
     )
-    if settings.broker_url is None:
-        raise InputError(
-            "a worker needs BONEAGE_BROKER_URL; without a broker, `boneage serve` does the work"
-        )
-    raise Exit(run_celery_worker(settings, settings.broker_url.get_secret_value()))
+    raise Exit(run_celery_worker(settings))

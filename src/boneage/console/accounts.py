@@ -3,8 +3,6 @@
 import hashlib
 import re
 import secrets
-import threading
-import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -12,6 +10,7 @@ from datetime import timedelta
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
+from boneage.console import passwords
 from boneage.console.roles import Role
 from boneage.errors import InputError
 from boneage.store.database import Store
@@ -22,8 +21,6 @@ _LEAST_PASSWORD, _MOST_PASSWORD = 12, 1024
 _IDLE, _LONGEST_SESSION = timedelta(minutes=30), timedelta(hours=12)
 _TOUCH = timedelta(minutes=1)
 _COMMAND_LINE = "(command line)"
-# A hash takes 16 MiB, in the process that also receives images.
-_HASHING = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -87,11 +84,13 @@ class Accounts:
         """A session's secret. It takes as long for a login that does not exist."""
         with self.store.reading() as session:
             account = session.get(Account, login) if LOGIN.fullmatch(login) else None
-        stored = (account and account.password) or "00$"
-        right = secrets.compare_digest(_hashed(password, stored.partition("$")[0]), stored)
+        stored = account.password if account else None
+        right = passwords.matches(password, stored)
         # What was typed as an unknown login may be a password.
         if account is None:
             return None
+        if right and stored and passwords.is_outdated(stored):
+            self._rehash(login, stored, passwords.hashed(password))
         secret = secrets.token_hex(32)
         with self.store.writing() as session:
             session.add(
@@ -101,6 +100,12 @@ class Accounts:
                 session.execute(delete(Pass).where(Pass.used_at < now() - _IDLE))
                 session.add(Pass(digest=_digest(secret), login=login, used_at=now()))
         return secret if right else None
+
+    def _rehash(self, login: str, old: str, new: str) -> None:
+        """Unless the password has been changed meanwhile."""
+        unchanged = update(Account).where(Account.login == login, Account.password == old)
+        with self.store.writing() as session:
+            session.execute(unchanged.values(password=new))
 
     def log_out(self, secret: str) -> None:
         with self.store.writing() as session:
@@ -138,13 +143,7 @@ def _person_name(typed: str) -> str:
 def _stored(password: str) -> str:
     if not _LEAST_PASSWORD <= len(password) <= _MOST_PASSWORD:
         raise InputError(f"a password has {_LEAST_PASSWORD} to {_MOST_PASSWORD} characters")
-    return _hashed(password, secrets.token_hex(16))
-
-
-def _hashed(password: str, salt: str) -> str:
-    typed = unicodedata.normalize("NFKC", password).encode()
-    with _HASHING:
-        return f"{salt}${hashlib.scrypt(typed, salt=bytes.fromhex(salt), n=2**14, r=8, p=5).hex()}"
+    return passwords.hashed(password)
 
 
 def _digest(secret: str) -> str:

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 
 import uvicorn
 
+from boneage.console.admission import admitting_protocol
 from boneage.console.app import console_app
 from boneage.console.site import Site
 from boneage.dicom_node.receiver import Receiver
@@ -34,6 +35,7 @@ def serving_http(
         app = console_app(site, monitoring_routes(store, receiver, settings.min_free_mib * 2**20))
         config = uvicorn.Config(
             app,
+            http=admitting_protocol(),
             log_config=None,
             # A search names a patient in its address.
             access_log=False,

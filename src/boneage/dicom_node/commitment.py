@@ -22,7 +22,7 @@ _PERMANENT = (0x0122, 0x0119)
 
 @dataclass(frozen=True)
 class Commitment:
-    """A PACS's answer, as SOP Instance UIDs. What is `lost` may be sent again; `refused` may not."""
+    """A PACS's answer, as SOP Instance UIDs. Sending again mends `lost`, but not `refused`."""
 
     transaction: str
     kept: frozenset[str]

@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Self
 
 from pydicom.uid import UID
 from pynetdicom import AE, evt
@@ -12,6 +13,8 @@ from pynetdicom.events import Event
 from pynetdicom.presentation import build_context, build_role
 
 from boneage.dicom_node import protocol
+from boneage.dicom_node.tls import Tls
+from boneage.settings import Settings
 from boneage.settings.address import Destination
 
 
@@ -30,6 +33,11 @@ class Peer:
     timeout_seconds: float
     tls: ssl.SSLContext | None = None
 
+    @classmethod
+    def of(cls, settings: Settings, address: Destination) -> Self:
+        context = Tls.of(settings).for_client() if address.tls else None
+        return cls(settings.ae_title, address, settings.network_timeout_seconds, context)
+
     @contextmanager
     def link(
         self,
@@ -45,7 +53,6 @@ class Peer:
         contexts += [build_context(each, s) for each in images for s in protocol.IMAGE_SYNTAXES]
         handlers = [
             (evt.EVT_CONN_OPEN, protocol.tune),
-            (evt.EVT_CONN_OPEN, _poll_often),
             (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
             (evt.EVT_C_STORE, on_store),
             (evt.EVT_N_EVENT_REPORT, on_report),
@@ -78,8 +85,3 @@ def require(link: Association, sop_class: str) -> None:
         raise PeerError(f"the destination does not accept {UID(sop_class).name}", permanent=True)
     if not link.is_established:
         raise PeerError("no connection, or it was aborted")
-
-
-def _poll_often(event: Event) -> None:
-    """pynetdicom sleeps a millisecond between looks. Our own associations are too short to idle."""
-    event.assoc.dul._run_loop_delay = 0.0002

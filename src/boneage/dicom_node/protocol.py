@@ -19,7 +19,10 @@ REPORT_CLASSES = (
     uid.ComprehensiveSRStorage,
     uid.Comprehensive3DSRStorage,
     uid.EncapsulatedPDFStorage,
+    uid.KeyObjectSelectionDocumentStorage,
 )
+# A key object selection may be a rejection note. Any other class is accepted and dropped.
+READ_CLASSES = (*IMAGE_CLASSES, uid.KeyObjectSelectionDocumentStorage)
 UNCOMPRESSED = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 # The acceptor's order decides, so no sender is led to compress with loss for our sake.
 IMAGE_SYNTAXES = (
@@ -28,12 +31,22 @@ IMAGE_SYNTAXES = (
     uid.JPEGLosslessSV1,
     uid.JPEGLossless,
     uid.JPEG2000Lossless,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
     uid.RLELossless,
+    uid.DeflatedExplicitVRLittleEndian,
     uid.ExplicitVRBigEndian,
     uid.JPEG2000,
+    uid.HTJ2K,
     uid.JPEGLSNearLossless,
+    uid.JPEGExtended12Bit,
     uid.JPEGBaseline8Bit,
 )
+
+
+def is_transient(status: int) -> bool:
+    """Out of resources, processing failure and resource limitation (PS3.4 B.2.3, PS3.7 C)."""
+    return status >> 8 == 0xA7 or status in (0x0110, 0x0213)
 
 
 def set_timeouts(entity: "ApplicationEntity", seconds: float) -> None:

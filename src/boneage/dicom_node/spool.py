@@ -1,66 +1,58 @@
 """Write an object to disk as it arrives, so that many at once take no memory."""
 
 import os
-import time
 import uuid
-import weakref
 from contextlib import suppress
-from io import BytesIO
 from pathlib import Path
-from typing import Any
-
-_STALE_SECONDS = 86_400
+from typing import BinaryIO
 
 
-class Spool(BytesIO):
-    """It takes the place of pynetdicom's buffer, which must be a BytesIO.
+class Spool:
+    """Past the limit, or once a write fails, the file is removed and `fault` says why."""
 
-    Past the limit, or once a write fails, the rest is discarded and `fault` says why. The file goes
-    with the spool, unless it has been moved.
-    """
-
-    def __init__(self, folder: Path, limit: int, start: bytes) -> None:
-        super().__init__()
-        self.path, self._limit, self._size = folder / uuid.uuid4().hex, limit, 0
+    def __init__(self, folder: Path, limit: int) -> None:
+        self.path = folder / uuid.uuid4().hex
         self.fault: str | None = None
-        self.discard = weakref.finalize(self, _remove, self.path)
+        self._limit = limit
+        self._size = 0
+        self._file: BinaryIO | None = None
         try:
-            self._file = open(self.path, "xb", opener=lambda at, how: os.open(at, how, 0o600))  # noqa: SIM115
-            weakref.finalize(self, _close, self._file)
+            self._file = open(self.path, "xb", opener=_for_owner_only)  # noqa: SIM115
         except OSError as error:
             self._fail(error)
-        self.write(start)
 
-    def write(self, data: Any, /) -> int:
+    def write(self, data: bytes | memoryview) -> None:
+        if self._file is None:
+            return
         self._size += len(data)
         if self._size > self._limit:
             self.fault = f"the object is over the limit of {self._limit // 2**20} MiB"
-        if not self.fault:
-            try:
-                self._file.write(data)
-                self._file.flush()
-            except OSError as error:
-                self._fail(error)
-        return len(data)
+            self.discard()
+            return
+        try:
+            self._file.write(data)
+        except OSError as error:
+            self._fail(error)
+
+    def close(self) -> None:
+        """Before the file is moved or removed, which Windows forbids while it is open."""
+        file, self._file = self._file, None
+        try:
+            if file:
+                file.close()
+        except OSError as error:
+            self._fail(error)
+
+    def discard(self) -> None:
+        """Remove the file, unless it has been moved."""
+        self.close()
+        with suppress(OSError):
+            self.path.unlink()
 
     def _fail(self, error: OSError) -> None:
         self.fault = f"the image could not be kept ({error.strerror})"
+        self.discard()
 
 
-def clear_spools(folder: Path) -> None:
-    """Of what a killed receiver left. Another may be using the folder now."""
-    folder.mkdir(mode=0o700, exist_ok=True)
-    for file in folder.iterdir():
-        with suppress(FileNotFoundError):
-            if file.stat().st_mtime < time.time() - _STALE_SECONDS:
-                file.unlink()
-
-
-def _remove(path: Path) -> None:
-    with suppress(OSError):
-        path.unlink()
-
-
-def _close(file: Any) -> None:
-    with suppress(OSError):
-        file.close()
+def _for_owner_only(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,20 +1,12 @@
 """DICOM over TLS 1.2 or later (PS3.15 B.12), where both ends show a certificate."""
 
-import socket
 import ssl
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Self
 
 from boneage.errors import InputError
-
-C = TypeVar("C", bound=ssl.SSLContext)
-
-
-class _ServerContext(ssl.SSLContext):
-    def wrap_socket(self, sock: socket.socket, *_: Any, **__: Any) -> ssl.SSLSocket:
-        """pynetdicom would shake hands as it accepts, where one silent caller blocks all others."""
-        return super().wrap_socket(sock, server_side=True, do_handshake_on_connect=False)
+from boneage.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -25,11 +17,15 @@ class Tls:
     key: Path | None = None
     authorities: Path | None = None
 
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.tls_certificate, settings.tls_key, settings.tls_authorities)
+
     def for_server(self) -> ssl.SSLContext:
         # The system's authorities would let in any holder of a public certificate.
         if not (self.certificate and self.authorities):
             raise InputError("to listen with TLS, set tls_certificate and tls_authorities")
-        context = _ServerContext(ssl.PROTOCOL_TLS_SERVER)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.verify_mode = ssl.CERT_REQUIRED
         return self._loaded(context)
 
@@ -39,7 +35,7 @@ class Tls:
             context.load_default_certs()
         return self._loaded(context)
 
-    def _loaded(self, context: C) -> C:
+    def _loaded(self, context: ssl.SSLContext) -> ssl.SSLContext:
         context.minimum_version = ssl.TLSVersion.TLSv1_2
         setting = "tls_authorities"
         try:

@@ -6,22 +6,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from pydicom import uid
-
 from boneage.clinical.subject import Subject
-from boneage.dicom_node.commitment import COMMITMENT_CLASS
-from boneage.dicom_node.peer import Peer, PeerError, require
+from boneage.delivery.registry import sender_for
 from boneage.errors import InputError
-from boneage.reports.formats import Formats
 from boneage.service import peers
 from boneage.settings import Settings
-from boneage.store.database import ready_store
+from boneage.store.database import StoreAddress, ready_store
 from boneage.worker.file_pool import FileWork, find_files
 from boneage.worker.process import CrashError
 from boneage.worker.work import Work
 
 # The synthetic hand is the average of boys with this bone age.
 _SYNTHETIC_MONTHS, _TOLERANCE_MONTHS = 120, 24
+_FOLDERS = ("incoming", "images", "results")
 
 
 @dataclass(frozen=True)
@@ -57,12 +54,14 @@ def _settings(settings: Settings) -> str:
 
 def _store(settings: Settings) -> str:
     store = ready_store(settings)
-    try:
-        tempfile.TemporaryFile(dir=settings.data_dir).close()
-    except OSError as error:
-        raise InputError(
-            f"cannot write in {settings.data_dir}: {error.strerror}; give it to the node's user"
-        ) from error
+    folders = (each for each in settings.data_dir.iterdir() if each.name in _FOLDERS)
+    for folder in (settings.data_dir, *folders):
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+        except OSError as error:
+            raise InputError(
+                f"cannot write in {folder}: {error.strerror}; give it to the node's user"
+            ) from error
     if (free := store.free_bytes() // 2**20) < settings.min_free_mib:
         raise InputError(f"only {free} MiB are free; make room, or set retention_days")
     return f"{store.engine.name}, and {free:,} MiB free in {settings.data_dir}"
@@ -71,9 +70,11 @@ def _store(settings: Settings) -> str:
 def _broker(settings: Settings) -> str:
     if settings.broker_url is None:
         return "none is set, so `boneage serve` does the work itself"
-    from boneage.worker.celery_app import ping
+    from boneage.worker.celery_app import check_shared_store, ping
 
-    ping(settings.broker_url.get_secret_value())
+    url = settings.broker_url.get_secret_value()
+    check_shared_store(url, StoreAddress.of(settings))
+    ping(url)
     return "Redis answers"
 
 
@@ -90,38 +91,4 @@ def _model(settings: Settings, hand: Path, subject: Subject) -> str:
 
 
 def _destination(settings: Settings, address: str) -> str:
-    """Nothing is stored, so a PACS that takes the classes may still refuse our title's objects."""
-    peer = peers.peer_at(settings, address)
-    if not isinstance(peer, Peer):
-        try:
-            if peer.address.fhir:
-                return f"answers as FHIR {peer.fhir_version()}"
-            peer.find("STUDY", {"AccessionNumber": "BONEAGE-CHECK"}, most=1)
-        except PeerError as error:
-            raise InputError(
-                f"{error}; check the URL, authorizations and tls_authorities"
-            ) from error
-        return "answers QIDO-RS"
-    report = (
-        uid.Comprehensive3DSRStorage if Formats.of(settings).three_d else uid.ComprehensiveSRStorage
-    )
-    remedies = {
-        report: "enable that class in the PACS, or try the other sr_class",
-        uid.SecondaryCaptureImageStorage: "enable that class in the PACS",
-    }
-    if "pdf" in settings.extra_outputs:
-        remedies[uid.EncapsulatedPDFStorage] = "enable that class, or take pdf off extra_outputs"
-    if peer.address.title in settings.storage_commitment:
-        remedies[uid.UID(COMMITMENT_CLASS)] = "enable it, or take the PACS off storage_commitment"
-    remedy = f"have the PACS allow the title {settings.ae_title}, and check its own title"
-    try:
-        with peer.link(list(remedies)) as link:
-            for sop_class, remedy in remedies.items():  # noqa: B007 (for the message below)
-                require(link, sop_class)
-    except PeerError as error:
-        if not error.permanent:
-            remedy = (
-                f"check the host, port and firewall{', and both certificates' * peer.address.tls}"
-            )
-        raise InputError(f"{error}; {remedy}") from error
-    return f"accepts {', '.join(sop_class.name for sop_class in remedies)}"
+    return sender_for(settings, address).check()

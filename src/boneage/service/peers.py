@@ -1,37 +1,34 @@
 """From the settings to the node's two faces: how it listens, and how it calls a peer."""
 
-from boneage.delivery.sender import Send, Sender
+from boneage.delivery.dimse import DimseSender
+from boneage.delivery.registry import sender_for
+from boneage.delivery.sender import Send
 from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.receiver import Listening
 from boneage.dicom_node.tls import Tls
 from boneage.dicom_node.web import WebPeer
 from boneage.errors import InputError
 from boneage.settings import Settings
-from boneage.settings.address import WebService, parse_address
+from boneage.settings.address import Destination, WebService, parse_address
 
 
 def peer_at(settings: Settings, written: str) -> Peer | WebPeer:
+    """To query, or to ask for storage commitment. Sending goes through `sender_to`."""
     try:
         address = parse_address(written)
     except ValueError as error:
         raise InputError(str(error)) from None
-    timeout = settings.network_timeout_seconds
+    if isinstance(address, Destination):
+        return Peer.of(settings, address)
     if isinstance(address, WebService):
-        secret = settings.authorizations.get(str(address))
-        return WebPeer(
-            address, timeout, _tls(settings), secret.get_secret_value() if secret else None
-        )
-    context = _tls(settings).for_client() if address.tls else None
-    return Peer(settings.ae_title, address, timeout, context)
+        return WebPeer.of(settings, address)
+    raise InputError(f"{address} holds no images")
 
 
 def sender_to(settings: Settings, address: str) -> tuple[Send, bool]:
     """How to send there, and whether storage commitment is then asked for."""
-    peer = peer_at(settings, address)
-    if not isinstance(peer, Peer):
-        return peer.send, False
-    sender = Sender(peer, settings.character_sets.get(peer.address.title))
-    return sender.send, peer.address.title in settings.storage_commitment
+    sender = sender_for(settings, address)
+    return sender.send, isinstance(sender, DimseSender) and sender.commits
 
 
 def listening(settings: Settings) -> Listening:
@@ -51,18 +48,14 @@ def listening(settings: Settings) -> Listening:
         timeout_seconds=settings.network_timeout_seconds,
         spool=settings.data_dir / "incoming",
         other_titles=[rule.called for rule in settings.rules if rule.called],
-        tls=_tls(settings).for_server() if settings.tls else None,
+        tls=Tls.of(settings).for_server() if settings.tls else None,
     )
 
 
 def check_titles(settings: Settings) -> None:
     """A setting for a destination that is not there is a slip, and would silently do nothing."""
     addresses = map(parse_address, settings.all_destinations)
-    titles = {each.title for each in addresses if not isinstance(each, WebService)}
+    titles = {each.title for each in addresses if isinstance(each, Destination)}
     for name in ("character_sets", "storage_commitment"):
         if unknown := set(getattr(settings, name)) - titles:
             raise InputError(f"{name} names {min(unknown)}, which is no destination's AE title")
-
-
-def _tls(settings: Settings) -> Tls:
-    return Tls(settings.tls_certificate, settings.tls_key, settings.tls_authorities)

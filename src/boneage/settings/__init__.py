@@ -5,69 +5,45 @@ import ipaddress
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Any
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
-    NoDecode,
     SettingsConfigDict,
     SettingsError,
 )
 
 from boneage.errors import InputError, explain
 from boneage.settings.logs import Logging
-from boneage.settings.rules import Address, Rule, Title
+from boneage.settings.rules import Rule
+from boneage.settings.values import (
+    Address,
+    Addresses,
+    BrokerUrl,
+    CharacterSet,
+    DatabaseUrl,
+    Duration,
+    Extras,
+    Flag,
+    Host,
+    LogFormat,
+    LogLevel,
+    Name,
+    Place,
+    Port,
+    Positive,
+    SrClass,
+    Terms,
+    Title,
+    Titles,
+)
 
 _PREFIX = "BONEAGE_"
 _PATHS = ("data_dir", "model", "tls_certificate", "tls_key", "tls_authorities")
 _CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
-
-
-def _listed(value: Any) -> Any:
-    """Commas part the items, in a variable and in an option alike."""
-    if isinstance(value, list | tuple) and all(isinstance(each, str) for each in value):
-        value = ",".join(value)
-    return [each for each in value.split(",") if each.strip()] if isinstance(value, str) else value
-
-
-def _url(*schemes: str) -> AfterValidator:
-    def check(url: SecretStr) -> SecretStr:
-        if not url.get_secret_value().startswith(tuple(f"{each}://" for each in schemes)):
-            raise ValueError(f"must start with {schemes[0]}://")
-        try:
-            _ = urlsplit(url.get_secret_value()).port
-        except ValueError:
-            raise ValueError("has a bad port, or a password that needs percent-encoding") from None
-        return url
-
-    return AfterValidator(check)
-
-
-def _character_set(terms: str) -> str:
-    from pydicom.charset import python_encoding
-
-    if not all(term in python_encoding for term in terms.split("\\")):
-        raise ValueError(f"{terms!r} is not a DICOM character set, such as 'ISO_IR 100'")
-    return terms
-
-
-def _term(written: str) -> str:
-    if not any(each.isalnum() for each in written):
-        raise ValueError(f"{written!r} has no letter or digit")
-    return written.strip()
-
-
-Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
-Extra = Annotated[Literal["pdf", "fhir"], BeforeValidator(lambda each: str(each).strip().lower())]
-Term = Annotated[str, AfterValidator(_term)]
-Terms = Annotated[tuple[Term, ...], NoDecode, BeforeValidator(_listed)]
-Port = Annotated[int, Field(ge=0, le=65535)]
-Positive = Annotated[int, Field(gt=0)]
-Duration = Annotated[float, Field(gt=0, le=86_400)]
 
 
 class Settings(BaseSettings):
@@ -75,45 +51,43 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
-    host: str = "127.0.0.1"
+    host: Host = "127.0.0.1"
     port: Port = 11112
     ae_title: Title = "BONEAGE"
-    allowed_callers: Annotated[tuple[Title, ...], NoDecode, BeforeValidator(_listed)] = ()
-    destinations: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_listed)] = ()
-    character_sets: dict[Title, Annotated[str, AfterValidator(_character_set)]] = {}
-    storage_commitment: Annotated[tuple[Title, ...], NoDecode, BeforeValidator(_listed)] = ()
+    allowed_callers: Titles = ()
+    destinations: Addresses = ()
+    character_sets: dict[Title, CharacterSet] = {}
+    storage_commitment: Titles = ()
     authorizations: dict[Address, SecretStr] = {}
     rules: tuple[Rule, ...] = ()
-    bone_age_studies_only: bool = False
+    bone_age_studies_only: Flag = False
     bone_age_terms: Terms = ()
     bone_age_codes: Terms = ()
     side_view_terms: Terms = ()
-    sr_class: Literal["comprehensive", "comprehensive-3d"] = "comprehensive"
-    extra_outputs: Annotated[tuple[Extra, ...], NoDecode, BeforeValidator(_listed)] = ()
+    sr_class: SrClass = "comprehensive"
+    extra_outputs: Extras = ()
 
-    tls: bool = False
+    tls: Flag = False
     tls_certificate: Place | None = None
     tls_key: Place | None = None
     tls_authorities: Place | None = None
 
     data_dir: Place = Field(default_factory=lambda: user_data_path("boneage"))
-    database_url: (
-        Annotated[SecretStr, _url("postgresql", "postgresql+psycopg", "postgres")] | None
-    ) = None
-    broker_url: Annotated[SecretStr, _url("redis", "rediss", "redis+socket")] | None = None
+    database_url: DatabaseUrl | None = None
+    broker_url: BrokerUrl | None = None
 
-    method: str | None = None
+    method: Name | None = None
     model: Place | None = None
-    device: str = "cpu"
+    device: Name = "cpu"
     workers: Positive = 1
     gpu_batch: Annotated[int, Field(ge=1, le=64)] = 8
 
-    http_host: str = "127.0.0.1"
+    http_host: Host = "127.0.0.1"
     http_port: Port | None = None
-    http_tls: bool = False
-    http_proxied: bool = False
-    log_level: Literal["INFO", "WARNING", "ERROR"] = "INFO"
-    log_format: Literal["text", "json"] = "text"
+    http_tls: Flag = False
+    http_proxied: Flag = False
+    log_level: LogLevel = "INFO"
+    log_format: LogFormat = "text"
 
     max_associations: Positive = 64
     max_object_mib: Positive = 256

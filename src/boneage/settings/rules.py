@@ -7,18 +7,16 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from boneage.settings.address import ae_title, parse_address
-
-Title = Annotated[str, AfterValidator(ae_title)]
-Address = Annotated[str, AfterValidator(lambda written: str(parse_address(written)))]
+from boneage.settings.values import Address, Flag, Listed, Name, Title
 
 
 def _keyword(name: str) -> str:
-    from pydicom.datadict import tag_for_keyword
+    from pydicom.datadict import keyword_dict
 
-    if not name or tag_for_keyword(name) is None:
+    spellings = {keyword.lower(): keyword for keyword in keyword_dict if keyword}
+    if name.strip().lower() not in spellings:
         raise ValueError(f"{name!r} is not a DICOM keyword, such as StudyDescription")
-    return name
+    return spellings[name.strip().lower()]
 
 
 class Rule(BaseModel):
@@ -31,10 +29,10 @@ class Rule(BaseModel):
     called: Title | None = None
     header: dict[Annotated[str, AfterValidator(_keyword)], str] = {}
 
-    ignore: bool = False
-    method: str | None = None
+    ignore: Flag = False
+    method: Name | None = None
     model: Path | None = None
-    destinations: tuple[Address, ...] | None = None
+    destinations: Annotated[tuple[Address, ...], Listed] | None = None
 
     def holds(self, header: Callable[[str], str], caller: str | None, called: str | None) -> bool:
         """`header` gives an attribute's text by its keyword."""

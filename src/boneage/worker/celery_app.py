@@ -1,23 +1,28 @@
 """Celery over Redis. A message is empty: it wakes a worker, which asks the database what is next.
 
 So a message that is lost, repeated or late does no harm, and a live study passes any batch.
+`celery -A boneage.worker.celery_app` finds `app`, which takes the BONEAGE_* settings.
 """
 
 import logging
+import os
 import time
 from contextlib import closing
+from typing import Any
+from urllib.parse import urlsplit
 
 from celery import Celery, current_app, shared_task, signals
+from celery.utils.nodenames import gethostname, nodename
 from kombu.connection import Connection
 from kombu.exceptions import OperationalError
 from redis import RedisError
 from sqlalchemy.exc import DBAPIError
 
 from boneage.errors import InputError, type_and_place
-from boneage.settings import Settings
+from boneage.settings import Settings, is_loopback, load_settings
 from boneage.store import leases
-from boneage.store.database import Store, open_store, ready_store
-from boneage.worker.process import WorkerProcess
+from boneage.store.database import Store, StoreAddress, open_store, ready_store
+from boneage.worker.process import CrashError, WorkerProcess
 from boneage.worker.work import Work
 
 log = logging.getLogger(__name__)
@@ -27,55 +32,91 @@ _QUEUE = "boneage"
 _MOST_MESSAGES = 256
 _REST_WITHOUT_DATABASE_SECONDS = 2
 _TIMEOUTS = {"socket_timeout": 5, "socket_connect_timeout": 2}
+_CONFIGURATION = {
+    "imports": [__name__],
+    "broker_connection_max_retries": None,
+    "broker_connection_retry_on_startup": True,
+    # An acknowledgement kept in Redis fails while Redis is away, and the worker then counts that
+    # message as in hand for ever and takes no other. Ours need not be kept.
+    "broker_transport_options": {**_TIMEOUTS, "ack_emulation": False},
+    "task_default_queue": _QUEUE,
+    "task_ignore_result": True,
+    "task_publish_retry": False,
+    "worker_cancel_long_running_tasks_on_connection_loss": True,
+    "worker_pool_start_method": "spawn",
+    "worker_prefetch_multiplier": 1,
+    "worker_proc_alive_timeout": 300,
+    "worker_redirect_stdouts": False,
+}
 
 
-def celery_app(broker_url: str, work: Work) -> Celery:
-    app = Celery("boneage", broker=broker_url)
-    app.conf.update(
-        # The configuration is what reaches a spawned child.
-        boneage_work=work,
-        imports=[__name__],
-        broker_connection_max_retries=None,
-        broker_connection_retry_on_startup=True,
-        # An acknowledgement kept in Redis fails while Redis is away, and the worker then counts
-        # that message as in hand for ever and takes no other. Ours need not be kept.
-        broker_transport_options={**_TIMEOUTS, "ack_emulation": False},
-        task_default_queue=_QUEUE,
-        task_ignore_result=True,
-        task_publish_retry=False,
-        task_time_limit=work.job_seconds,
-        worker_cancel_long_running_tasks_on_connection_loss=True,
-        worker_enable_remote_control=False,
-        worker_pool_start_method="spawn",
-        worker_prefetch_multiplier=1,
-        worker_proc_alive_timeout=300,
-        worker_redirect_stdouts=False,
-    )
-    return app
+def _new_app(broker_url: str | None = None) -> Celery:
+    made = Celery("boneage", broker=broker_url, set_as_current=False)
+    made.conf.update(_CONFIGURATION)
+    return made
 
 
-def run_worker(broker_url: str, work: Work, processes: int) -> int:
+def _configuration_of(settings: Settings) -> dict[str, object]:
+    if settings.broker_url is None:
+        raise InputError(
+            "a worker needs BONEAGE_BROKER_URL; without a broker, `boneage serve` does the work"
+        )
+    return {
+        "broker_url": settings.broker_url.get_secret_value(),
+        "task_time_limit": settings.job_seconds,
+        "worker_concurrency": settings.workers,
+    }
+
+
+def _configuration_from_environment() -> dict[str, object]:
+    try:
+        return _configuration_of(load_settings())
+    except InputError as error:
+        raise SystemExit(f"Error: {error}") from None
+
+
+app = _new_app()
+# Read on first use, so that importing this module needs no settings.
+app.add_defaults(_configuration_from_environment)
+
+
+def run_celery_worker(settings: Settings) -> int:
     """Work until told to stop, and return the exit code."""
-    work.logging.start()
-    worker = celery_app(broker_url, work).Worker(
+    own = _new_app()
+    _prepare_worker(own, settings)
+    worker = own.Worker(
+        # A host may run several, and Celery's tools tell them apart by name.
+        hostname=nodename(f"boneage-{os.getpid()}", gethostname()),
         pool="prefork",
-        concurrency=processes,
         quiet=True,
         without_gossip=True,
-        without_heartbeat=True,
         without_mingle=True,
     )
     worker.start()
     return int(worker.exitcode or 0)
 
 
-def run_celery_worker(settings: Settings, broker_url: str) -> int:
+def _prepare_worker(celery: Celery, settings: Settings) -> None:
+    configuration = _configuration_of(settings)
     work = Work.of(settings)
+    work.logging.start()
+    check_shared_store(str(configuration["broker_url"]), work.store)
     ready_store(settings)
     # Celery would restart for ever a child whose model or GPU is missing.
     with closing(WorkerProcess(work.warm_up)) as trial:
         trial.start()
-    return run_worker(broker_url, work, settings.workers)
+    # The configuration is what reaches a spawned child.
+    celery.conf.update(configuration, boneage_work=work)
+
+
+def check_shared_store(broker_url: str, store: StoreAddress) -> None:
+    """SQLite's write-ahead log needs shared memory, so a second host would corrupt the file."""
+    host = urlsplit(broker_url).hostname
+    if host and not is_loopback(host) and not store.database_url:
+        raise InputError(
+            f"the broker is on {host}, and SQLite cannot be shared between hosts; set database_url "
+            "to PostgreSQL, or reach a Redis on this host as localhost"
+        )
 
 
 def ping(broker_url: str) -> None:
@@ -90,7 +131,8 @@ class Waker:
     """Keeps a message in the queue for each waiting job, up to a limit."""
 
     def __init__(self, broker_url: str, work: Work) -> None:
-        self._app = celery_app(broker_url, work)
+        check_shared_store(broker_url, work.store)
+        self._app = _new_app(broker_url)
         self._store: Store = open_store(work.store)
 
     def step(self) -> float:
@@ -117,6 +159,16 @@ def work_on_next_job() -> None:
 @signals.setup_logging.connect  # type: ignore[untyped-decorator]
 def _keep_our_logging(**_: object) -> None:
     """Celery leaves logging alone if anything listens to this signal."""
+
+
+@signals.worker_init.connect  # type: ignore[untyped-decorator]
+def _prepare_celerys_own_worker(sender: Any, **_: object) -> None:
+    """Celery would log any other exception, and start the worker all the same."""
+    if sender.app is app:
+        try:
+            _prepare_worker(app, load_settings(workers=sender.concurrency))
+        except (InputError, CrashError) as error:
+            raise SystemExit(f"Error: {error}") from None
 
 
 @signals.worker_process_init.connect  # type: ignore[untyped-decorator]

@@ -21,11 +21,6 @@ def reuse_memory() -> None:
     _mallopt(_TRIM_THRESHOLD, 128 * 2**20)
 
 
-def do_without_gdcm() -> None:
-    """pydicom loads it on import, at 25 MB, though this process decodes nothing."""
-    sys.modules.setdefault("gdcm", None)  # type: ignore[arg-type]
-
-
 def forget_imports() -> None:
     """A full collection would otherwise walk every module's objects, for tens of milliseconds."""
     gc.collect()
