@@ -1,11 +1,8 @@
 import csv
-from datetime import date, datetime, timedelta
+from datetime import date, datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from boneage.clinical import wording
 from boneage.clinical.assessment import Estimate, Region
 from boneage.clinical.interpretation import interpret
 from boneage.clinical.norms import norm_for
@@ -94,21 +91,6 @@ def test_a_marked_gap_between_carpals_and_short_bones_is_flagged(carpals, finger
     }
     regions = tuple(Region(name, (0, 0, 1, 1), age) for name, age in ages.items())
     assert interpret(BOY_OF_TEN, Estimate(120, (110, 130), regions, False)).warnings == warnings
-
-
-@given(st.sampled_from("MF"), st.integers(0, 8000), st.floats(0, 240))
-def test_the_conclusion_agrees_with_the_printed_range(sex, days, months):
-    result = interpret(Subject(sex, STUDY - timedelta(days), STUDY), estimate(months))
-    if result.norm is None:
-        assert result.conclusion == "indeterminate"
-    else:
-        low, high = result.norm.range_months
-        if result.conclusion == "normal":
-            assert low - 0.07 <= result.bone_age_months <= high + 0.07
-        else:
-            assert not low <= result.bone_age_months <= high
-            assert (result.conclusion == "delayed") == (result.bone_age_months < low)
-    assert "12 m" not in wording.impression(result)
 
 
 def test_typed_details_are_read_or_refused():

@@ -3,13 +3,14 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from boneage.clinical.conclusion import Conclusion
 from boneage.clinical.follow_up import Change, Visit, change_since
 from boneage.clinical.norms import Norm, norm_for
 from boneage.clinical.standards import Standard
+from boneage.clinical.stature import Maturity
 from boneage.clinical.subject import Sex
 
 Status = Literal["assessed", "rejected", "error"]
-Conclusion = Literal["normal", "delayed", "advanced", "indeterminate"]
 Box = tuple[int, int, int, int]
 
 
@@ -86,6 +87,13 @@ class Assessment:
     verified_by: str | None = None
     model_bone_age_months: float | None = None
     impression: str = ""
+    # Reports that version 0.1 stored lack these.
+    age_calendar_months: int | None = None
+    age_in_whole_years: bool = False
+    normal_range_months: tuple[float, float] | None = None
+    delayed_below_months: float | None = None
+    adult_height_table: Maturity | None = None
+    adult_height_other_tables: list[Maturity] = field(default_factory=list)
 
     @property
     def norm(self) -> Norm | None:

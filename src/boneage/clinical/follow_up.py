@@ -3,12 +3,18 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import date
 
+from boneage.clinical.age import DAYS_PER_MONTH
 from boneage.clinical.norms import norm_for
 from boneage.clinical.subject import Sex
+from boneage.clinical.tables import rounded
 
 # Over less time, a month's difference in reading would look like a growth spurt.
 _LEAST_MONTHS_APART = 3
+# About half the width of the default model's 90% interval.
+_NOISE_MONTHS = 12
+_FASTEST_YEARS_PER_YEAR = 4
 _MARGIN_MONTHS = 12
 
 
@@ -25,20 +31,42 @@ class Visit:
 
 @dataclass(frozen=True)
 class Change:
-    """Since the latest earlier study. `per_year` is in years of bone age."""
+    """Since the latest earlier study. `per_year` is in years of bone age.
+
+    A change that no child could show has a `doubt`, and no rate.
+    """
 
     since: Visit
     elapsed_months: float
     months: float
     per_year: float | None
     other_model: bool
+    doubt: str | None = None
 
 
 def change_since(prior: Visit, now: Visit) -> Change:
-    elapsed = now.chronological_age_months - prior.chronological_age_months
-    gained = now.bone_age_months - prior.bone_age_months
-    rate = round(gained / elapsed, 2) if elapsed >= _LEAST_MONTHS_APART else None
-    return Change(prior, elapsed, gained, rate, prior.model_version != now.model_version)
+    # By the dates, since an age may be known only in whole years.
+    days = (date.fromisoformat(now.study_date) - date.fromisoformat(prior.study_date)).days
+    elapsed = rounded(days / DAYS_PER_MONTH, 1)
+    gained = rounded(now.bone_age_months - prior.bone_age_months, 1)
+    doubt = _doubt(prior, elapsed, gained)
+    # Bones never grow younger, so a small step back is noise, and has no rate either.
+    has_rate = doubt is None and gained >= 0 and elapsed >= _LEAST_MONTHS_APART
+    rate = rounded(gained / elapsed, 2) if has_rate else None
+    return Change(prior, elapsed, gained, rate, prior.model_version != now.model_version, doubt)
+
+
+def _doubt(prior: Visit, elapsed: float, gained: float) -> str | None:
+    if gained < -_NOISE_MONTHS:
+        how = "the hand reads much younger than it did"
+    elif gained > max(_NOISE_MONTHS, _FASTEST_YEARS_PER_YEAR * elapsed):
+        how = "the hand has matured faster than a child's can"
+    else:
+        return None
+    return (
+        f"the comparison with {prior.study_date} is in doubt: {how}, "
+        "so one study may be misread, misdated or another child's"
+    )
 
 
 Point = tuple[float, float]

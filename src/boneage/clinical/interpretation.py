@@ -1,19 +1,23 @@
 """From an estimate or a review, and the child's details, to every figure and sentence."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from boneage.clinical.assessment import Assessment, Conclusion, Estimate, Findings, Review
+from boneage.clinical.assessment import Assessment, Estimate, Findings, Review
+from boneage.clinical.conclusion import Comparison, Interval, compare
 from boneage.clinical.follow_up import Visit
+from boneage.clinical.norms import last_norm
 from boneage.clinical.standards import nearest_standard
-from boneage.clinical.stature import stature
+from boneage.clinical.stature import stature, why_implausible
 from boneage.clinical.subject import Sex, Subject
+from boneage.clinical.tables import rounded
 from boneage.clinical.wording import impression
 
 # From about here the plates of the hand have fused, and the atlas tells ages apart poorly.
 _MATURE_MONTHS: dict[Sex, float] = {"M": 204, "F": 186}
 IMPLAUSIBLE_Z = 6
+_MATURE = "the hand is at or near skeletal maturity, so the true bone age may be higher"
 _YOUNG = "the hand is younger than the model's training covers"
 _MARKED_GAP_MONTHS = 24
 # The carpals finish early, so past this age a gap says nothing.
@@ -41,6 +45,8 @@ def assessment_of(
         model_version=findings.model_version,
         priors=list(priors) if result.visit else [],
     )
+    if result.change and result.change.doubt:
+        result = result.warned(result.change.doubt)
     return replace(result, impression=impression(result))
 
 
@@ -64,18 +70,16 @@ def unknown_sex(estimates: Mapping[Sex, Estimate]) -> str:
 def interpret(subject: Subject, estimate: Estimate) -> Assessment:
     low, high = estimate.interval_months
     warnings = [_YOUNG] * estimate.younger_than_training + _carpal_disagreement(estimate)
-    return replace(
-        _at_age(subject, estimate.months, warnings),
-        interval_months=(round(low, 1), round(high, 1)),
-        regions=list(estimate.regions),
-    )
+    interval = rounded(low, 1), rounded(high, 1)
+    result = _at_age(subject, estimate.months, interval, warnings)
+    return replace(result, regions=list(estimate.regions))
 
 
 def verify(subject: Subject, review: Review, estimate: Estimate | None) -> Assessment:
     """The model's interval and warnings speak of its own estimate, and go if that is changed."""
     subject = replace(subject, sex=review.sex, height_cm=review.height_cm)
-    result = _at_age(subject, review.months, [])
-    own = round(estimate.months, 1) if estimate else None
+    result = _at_age(subject, review.months, None, [])
+    own = rounded(estimate.months, 1) if estimate else None
     if estimate:
         accepted = own == result.bone_age_months
         result = (
@@ -91,51 +95,72 @@ def verify(subject: Subject, review: Review, estimate: Estimate | None) -> Asses
 
 
 def _about(subject: Subject) -> Assessment:
-    age, day = subject.age_months, subject.study_date
+    age, day = subject.age, subject.study_date
     return Assessment(
         None,
         "assessed",
         sex=subject.sex,
-        chronological_age_months=None if age is None else round(age, 1),
+        chronological_age_months=round(age.months, 1) if age else None,
+        age_calendar_months=age.calendar_months if age else None,
+        age_in_whole_years=bool(age and age.in_whole_years),
         study_date=day.isoformat() if day else None,
         height_cm=subject.height_cm,
     )
 
 
-def _at_age(subject: Subject, bone_age_months: float, warnings: list[str]) -> Assessment:
+def _at_age(
+    subject: Subject, bone_age_months: float, interval: Interval | None, warnings: list[str]
+) -> Assessment:
     """Everything follows from the rounded figures, so that it can be checked."""
-    assert subject.sex is not None
-    months, result = round(bone_age_months, 1), _about(subject)
-    z_score = round(result.norm.z_score(months), 2) if result.norm else None
+    sex, age, months = subject.sex, subject.age, rounded(bone_age_months, 1)
+    assert sex is not None
+    comparison = compare(sex, age, months, interval) if age else Comparison()
     result = replace(
-        result,
+        _about(subject),
         bone_age_months=months,
-        z_score=z_score,
-        conclusion=_conclusion(z_score),
-        nearest_standard=nearest_standard(subject.sex, months),
+        interval_months=interval,
+        z_score=comparison.z_score,
+        conclusion=comparison.conclusion,
+        normal_range_months=comparison.normal_range_months,
+        delayed_below_months=comparison.delayed_below_months,
+        nearest_standard=nearest_standard(sex, months),
     )
-    if subject.height_cm is not None:
-        grown = stature(subject.height_cm, subject.sex, result.chronological_age_months, months)
-        result = replace(
-            result,
-            height_z_score=grown.z_score,
-            predicted_adult_height_cm=grown.adult_cm,
-            adult_height_range_cm=grown.adult_range_cm,
-            no_adult_height_reason=grown.reason,
-        )
-    if months >= _MATURE_MONTHS[subject.sex]:
-        result = result.warned(
-            "the hand is at or near skeletal maturity, so the true bone age may be higher"
-        )
-    result = result.warned(*warnings)
-    if z_score is not None and abs(z_score) > IMPLAUSIBLE_Z:
-        result = result.warned(
-            "bone age is very far from age, so the patient or birth date may be wrong"
-        )
-    if z_score is None:
+    result = _with_stature(result, subject, sex, months)
+    if months >= _MATURE_MONTHS[sex]:
+        result = result.warned(_MATURE)
+    return result.warned(*warnings, *_age_warnings(subject, sex, months, comparison))
+
+
+def _with_stature(result: Assessment, subject: Subject, sex: Sex, months: float) -> Assessment:
+    if subject.height_cm is None:
+        return result
+    if subject.age is None:
+        unknown = f"{subject.why_no_age}, and the child's age decides which table applies"
+        reason = why_implausible(subject.height_cm, None) or unknown
+        return replace(result, no_adult_height_reason=reason)
+    grown = stature(subject.height_cm, sex, subject.age, months, result.interval_months)
+    return replace(
+        result,
+        height_z_score=grown.z_score,
+        predicted_adult_height_cm=grown.adult_cm,
+        adult_height_range_cm=grown.adult_range_cm,
+        adult_height_table=grown.table,
+        adult_height_other_tables=list(grown.other_tables),
+        no_adult_height_reason=grown.reason,
+    )
+
+
+def _age_warnings(subject: Subject, sex: Sex, months: float, found: Comparison) -> Iterator[str]:
+    distance = last_norm(sex).z_score(months) if found.delayed_below_months else found.z_score
+    if distance is not None and abs(distance) > IMPLAUSIBLE_Z:
+        yield "bone age is very far from age, so the patient or birth date may be wrong"
+    if subject.birth_date_is_overruled:
+        yield "the header's patient age is used, since its birth date seems not to be the real one"
+    if found.z_score is None:
         cause = subject.why_no_age or "the age is outside the Brush table"
-        result = result.warned(f"there is no z-score, because {cause}")
-    return result
+        yield f"there is no z-score, because {cause}"
+    if found.doubt:
+        yield f"there is no conclusion, because {found.doubt}"
 
 
 def _carpal_disagreement(estimate: Estimate) -> list[str]:
@@ -151,9 +176,3 @@ def _carpal_disagreement(estimate: Estimate) -> list[str]:
         return []
     how = "older" if gap > 0 else "younger"
     return [f"the carpals read {abs(gap):.0f} months {how} than the short bones"]
-
-
-def _conclusion(z_score: float | None) -> Conclusion:
-    if z_score is None:
-        return "indeterminate"
-    return "delayed" if z_score < -2 else "advanced" if z_score > 2 else "normal"

@@ -7,9 +7,10 @@ Greulich WW, Pyle SI. Radiographic Atlas of Skeletal Development of the Hand and
 from dataclasses import dataclass
 
 from boneage.clinical.subject import Sex
-from boneage.clinical.tables import interpolate
+from boneage.clinical.tables import interpolate, rounded
 
 CONVENTION = "chronological age plus or minus 2 SD (Brush Foundation)"
+PAST_THE_TABLE = "the last age in the Brush Foundation table minus 2 SD, as the child is older"
 CITATION = "Greulich WW, Pyle SI. Radiographic Atlas of Skeletal Development, 2nd ed., 1959"
 
 # Chronological age: the SD of skeletal age, both in months.
@@ -41,7 +42,7 @@ class Norm:
         return self.age_months - 2 * self.sd_months, self.age_months + 2 * self.sd_months
 
     def z_score(self, bone_age_months: float) -> float:
-        return (bone_age_months - self.age_months) / self.sd_months
+        return rounded((bone_age_months - self.age_months) / self.sd_months, 2)
 
 
 def norm_for(sex: Sex | None, age_months: float | None) -> Norm | None:
@@ -50,3 +51,7 @@ def norm_for(sex: Sex | None, age_months: float | None) -> Norm | None:
         return None
     row = interpolate(_SD[sex].items(), age_months)
     return Norm(age_months, *row) if row else None
+
+
+def last_norm(sex: Sex) -> Norm:
+    return Norm(*max(_SD[sex].items()))

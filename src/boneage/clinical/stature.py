@@ -1,51 +1,80 @@
 """Height for age (CDC 2000) and predicted adult height (Bayley and Pinneau, 1952)."""
 
+import math
 import tomllib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from boneage.clinical.age import Age
 from boneage.clinical.subject import Sex
-from boneage.clinical.tables import interpolate
+from boneage.clinical.tables import interpolate, rounded
+
+Maturity = Literal["delayed", "average", "advanced"]
 
 _CM_PER_INCH = 2.54
 _PLAUSIBLE_CM = (40, 230)
 # A height in inches or in the wrong field lies far beyond this; few real children do.
 _PLAUSIBLE_Z = 6
 _MARKED_GAP_MONTHS = 12
+# Bone age minus age, in months, for which each table is meant.
+_GAPS: dict[Maturity, tuple[float, float]] = {
+    "delayed": (-math.inf, -_MARKED_GAP_MONTHS),
+    "average": (-_MARKED_GAP_MONTHS, _MARKED_GAP_MONTHS),
+    "advanced": (_MARKED_GAP_MONTHS, math.inf),
+}
+# One row of the tables. So near to a switch, the other table might as well have been chosen.
+_NEAR_SWITCH_MONTHS = 3
 
 
 @dataclass(frozen=True)
 class Stature:
-    """`reason` says why there is no adult height. The range is 2 SD of the method's error."""
+    """`adult_cm` is from `table`, and its range covers `other_tables` too; else see `reason`."""
 
     z_score: float | None = None
     adult_cm: float | None = None
     adult_range_cm: tuple[float, float] | None = None
+    table: Maturity | None = None
+    other_tables: tuple[Maturity, ...] = ()
     reason: str | None = None
 
 
-def stature(height_cm: float, sex: Sex, age_months: float | None, bone_months: float) -> Stature:
+def stature(
+    height_cm: float,
+    sex: Sex,
+    age: Age,
+    bone_months: float,
+    interval: tuple[float, float] | None = None,
+) -> Stature:
+    """The range is all that the bone age's `interval` allows, and 2 SD of the method's error."""
+    age_months = round(age.months, 1)
     z_score = height_z_score(height_cm, sex, age_months)
     if why := why_implausible(height_cm, z_score):
         return Stature(reason=why)
-    if age_months is None:
-        return Stature(reason="the child's age is unknown, and it decides which table applies")
-    gap = round(bone_months - age_months, 1)
-    group = "average" if abs(gap) < _MARKED_GAP_MONTHS else "advanced" if gap > 0 else "delayed"
-    table = _tables()["percent"][f"{sex}_{group}"]
-    if (percent := interpolate(table, bone_months)) is None:
+    maturity = _maturity(round(bone_months - age_months, 1))
+    first, last = _bone_ages_in(sex, maturity)
+    if not first <= bone_months <= last:
         return Stature(
             z_score,
             reason=f"the Bayley-Pinneau table for {'boys' if sex == 'M' else 'girls'} with "
-            f"{group} maturity covers bone ages of {table[0][0] / 12:g} to "
-            f"{table[-1][0] / 12:g} years",
+            f"{maturity} maturity covers bone ages in the range {first / 12:g} to "
+            f"{last / 12:g} years",
         )
-    adult, half = 100 * height_cm / percent[0], 2 * _error_sd_cm(sex, age_months)
+    adult = _adult_cm(height_cm, sex, maturity, bone_months)
+    possible = _possible_bone_ages(sex, age, interval or (bone_months, bone_months))
+    heights = [
+        _adult_cm(height_cm, sex, table, months)
+        for table, ends in possible.items()
+        for months in ends
+    ]
+    # The paper's errors are those of ordinary children, who are nearly grown at 16.
+    error = 2 * _error_sd_cm(sex, min(age_months, bone_months))
     # Nobody ends shorter than they are now.
-    low, high = max(adult - half, height_cm), adult + half
-    return Stature(z_score, round(adult, 1), (round(low, 1), round(high, 1)))
+    low = max(min([adult, *heights]) - error, height_cm)
+    high = max([adult, *heights]) + error
+    others = tuple(table for table in possible if table != maturity)
+    return Stature(z_score, round(adult, 1), (round(low, 1), round(high, 1)), maturity, others)
 
 
 def why_implausible(height_cm: float, z_score: float | None) -> str | None:
@@ -63,15 +92,50 @@ def height_z_score(height_cm: float, sex: Sex, age_months: float | None) -> floa
     ):
         return None
     power, median, spread = row
-    return round(float(((height_cm / median) ** power - 1) / (power * spread)), 2)
+    return rounded(float(((height_cm / median) ** power - 1) / (power * spread)), 2)
+
+
+def _maturity(gap_months: float) -> Maturity:
+    if abs(gap_months) < _MARKED_GAP_MONTHS:
+        return "average"
+    return "advanced" if gap_months > 0 else "delayed"
+
+
+def _possible_bone_ages(
+    sex: Sex, age: Age, interval: tuple[float, float]
+) -> dict[Maturity, tuple[float, float]]:
+    """The part of the interval that each table may apply to, if there is one."""
+    youngest, oldest = age.limits_months
+    parts = {}
+    for maturity, (least_gap, most_gap) in _GAPS.items():
+        first, last = _bone_ages_in(sex, maturity)
+        low = max(interval[0], first, youngest + least_gap - _NEAR_SWITCH_MONTHS)
+        high = min(interval[1], last, oldest + most_gap + _NEAR_SWITCH_MONTHS)
+        if low <= high:
+            parts[maturity] = (low, high)
+    return parts
+
+
+def _bone_ages_in(sex: Sex, maturity: Maturity) -> tuple[float, float]:
+    table = _tables()["percent"][f"{sex}_{maturity}"]
+    return table[0][0], table[-1][0]
+
+
+def _adult_cm(height_cm: float, sex: Sex, maturity: Maturity, bone_months: float) -> float:
+    return 100 * height_cm / _read(_tables()["percent"][f"{sex}_{maturity}"], bone_months)
 
 
 def _error_sd_cm(sex: Sex, age_months: float) -> float:
-    """The paper gives it from 8 to 18 years. Outside those, the nearest stands in."""
-    table = _tables()["error"][sex]
-    inches = interpolate(table, min(max(age_months, table[0][0]), table[-1][0]))
-    assert inches is not None
-    return inches[0] * _CM_PER_INCH
+    """The larger of the paper's two samples'."""
+    samples = (_tables()[name][sex] for name in ("standardization_error", "validation_error"))
+    return _CM_PER_INCH * max(_read(table, age_months) for table in samples)
+
+
+def _read(table: list[list[float]], months: float) -> float:
+    """Beyond the table, its nearest row stands in."""
+    row = interpolate(table, min(max(months, table[0][0]), table[-1][0]))
+    assert row is not None
+    return row[0]
 
 
 @cache

@@ -5,16 +5,17 @@ from dataclasses import dataclass, fields, replace
 from datetime import date
 from typing import Literal
 
+from boneage.clinical.age import Age, is_future
 from boneage.errors import InputError
 
 Sex = Literal["M", "F"]
 SEXES: tuple[Sex, ...] = ("M", "F")
 
-_DAYS_PER_MONTH = 365.25 / 12
 _SPELLINGS: dict[str, Sex] = {"m": "M", "male": "M", "f": "F", "female": "F"}
 # Systems that need a birth date fill an unknown one with their epoch: 1800, 1858, 1900 or 1970.
 _UNIX_EPOCH = date(1970, 1, 1)
 _LAST_PLACEHOLDER_YEAR = 1911
+_OLDEST_CHILD_MONTHS = 12 * 22
 _TALLEST_TYPED = 100_000
 
 
@@ -56,10 +57,13 @@ def parse_height(given: float | str | None) -> float | None:
 
 @dataclass(frozen=True)
 class Subject:
+    """`stated_age` is the header's PatientAge."""
+
     sex: Sex | None = None
     birth_date: date | None = None
     study_date: date | None = None
     height_cm: float | None = None
+    stated_age: Age | None = None
 
     @classmethod
     def parse(
@@ -74,14 +78,58 @@ class Subject:
         return cls(None if sex is None else parse_sex(sex), *dates, parse_height(height_cm))
 
     def overridden_by(self, other: "Subject") -> "Subject":
+        """A birth date that a person gives is not doubted for the header's PatientAge."""
         given = {field.name: getattr(other, field.name) for field in fields(other)}
-        return replace(self, **{name: value for name, value in given.items() if value})
+        has_both_dates = other.birth_date and (other.study_date or self.study_date)
+        base = replace(self, stated_age=None) if has_both_dates else self
+        return replace(base, **{name: value for name, value in given.items() if value})
+
+    @property
+    def age(self) -> Age | None:
+        if self._is_in_the_future:
+            return None
+        if self._stated_age_stands_in:
+            return self.stated_age
+        if self.birth_date and self.study_date and not self._why_no_age_by_dates:
+            return Age.between(self.birth_date, self.study_date)
+        return None
+
+    @property
+    def age_months(self) -> float | None:
+        return self.age.months if self.age else None
 
     @property
     def why_no_age(self) -> str | None:
+        if self._is_in_the_future:
+            return "the study date is in the future"
+        return None if self._stated_age_stands_in else self._why_no_age_by_dates
+
+    @property
+    def birth_date_is_overruled(self) -> bool:
+        return bool(self.birth_date and self.study_date and self.age and self._stated_age_stands_in)
+
+    @property
+    def _is_in_the_future(self) -> bool:
+        return self.study_date is not None and is_future(self.study_date)
+
+    @property
+    def _stated_age_stands_in(self) -> bool:
+        stated, born, seen = self.stated_age, self.birth_date, self.study_date
+        if stated is None:
+            return False
+        if born and _is_placeholder(born):
+            # An adult's age has usually been worked out from the placeholder.
+            return stated.months < _OLDEST_CHILD_MONTHS
+        if born is None or seen is None:
+            return True
+        # Anonymisers move a birth date to 1 January, and leave the age.
+        return (born.month, born.day) == (1, 1) and stated.contradicts(Age.between(born, seen))
+
+    @property
+    def _why_no_age_by_dates(self) -> str | None:
         if self.birth_date is None:
             return "the birth date is missing"
-        if self.birth_date.year <= _LAST_PLACEHOLDER_YEAR or self.birth_date == _UNIX_EPOCH:
+        if _is_placeholder(self.birth_date):
             return "the birth date is a placeholder"
         if self.study_date is None:
             return "the study date is missing"
@@ -89,8 +137,6 @@ class Subject:
             return "the birth date is after the study"
         return None
 
-    @property
-    def age_months(self) -> float | None:
-        if self.why_no_age or not (self.birth_date and self.study_date):
-            return None
-        return (self.study_date - self.birth_date).days / _DAYS_PER_MONTH
+
+def _is_placeholder(born: date) -> bool:
+    return born.year <= _LAST_PLACEHOLDER_YEAR or born == _UNIX_EPOCH

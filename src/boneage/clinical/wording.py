@@ -1,6 +1,7 @@
 """A result in words, the same in every report and on the terminal."""
 
 from boneage.clinical.assessment import Assessment
+from boneage.clinical.conclusion import rounded_limits, side_of
 from boneage.clinical.follow_up import Change
 from boneage.clinical.norms import CONVENTION
 
@@ -29,6 +30,18 @@ def span(months: tuple[float, float]) -> str:
     return " to ".join(map(years_months, months))
 
 
+def z_score(number: float) -> str:
+    """To two places, since -2.04 is delayed and -2.0 is not."""
+    return f"{number:+z.2f}"
+
+
+def rate(change: Change) -> str:
+    """Years of bone age per year. Empty where there is neither a rate nor a doubt."""
+    if change.doubt:
+        return "In doubt"
+    return "" if change.per_year is None else f"{change.per_year:+z.1f} y"
+
+
 def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}."
 
@@ -51,15 +64,42 @@ def standing(result: Assessment) -> str:
 def facts(result: Assessment) -> dict[str, str]:
     """The labelled figures that stand beside the bone age, leaving out what is unknown."""
     found = {"Sex": SEXES[result.sex]}
-    if result.chronological_age_months is not None:
-        # People count a child's age down to the last whole month.
-        found["Age"] = years_months(int(result.chronological_age_months))
-    if result.norm and result.z_score is not None:
-        found["Normal range"] = span(result.norm.range_months)
-        found["Z-score"] = f"{result.z_score:+.2f}"
+    if (age := _spoken_age(result)) is not None:
+        found["Age"] = f"{age // 12} y" if result.age_in_whole_years else years_months(age)
+    if limits := _printed_range(result):
+        found["Normal range"] = span(limits)
+    if (limit := _printed_lower_limit(result)) is not None:
+        found["Delayed below"] = years_months(limit)
+    if result.z_score is not None:
+        found["Z-score"] = z_score(result.z_score)
     if standard := result.nearest_standard:
         found["Nearest standard"] = f"{years_months(standard.months)} (no. {standard.number})"
     return found
+
+
+def normal_range(result: Assessment) -> tuple[float, float] | None:
+    """In months. A report that version 0.1 stored has only the age to work it out from."""
+    return result.normal_range_months or (result.norm.range_months if result.norm else None)
+
+
+def _spoken_age(result: Assessment) -> int | None:
+    if result.age_calendar_months is None and result.chronological_age_months is not None:
+        return int(result.chronological_age_months)
+    return result.age_calendar_months
+
+
+def _printed_range(result: Assessment) -> tuple[float, float] | None:
+    limits, months = normal_range(result), result.bone_age_months
+    if limits is None or months is None or result.z_score is None:
+        return None
+    return rounded_limits(limits, months, side_of(result.z_score), 0)
+
+
+def _printed_lower_limit(result: Assessment) -> float | None:
+    limit, months = result.delayed_below_months, result.bone_age_months
+    if limit is None or months is None:
+        return None
+    return rounded_limits((limit, limit), months, "delayed", 0)[0]
 
 
 def certainty(result: Assessment) -> dict[str, str]:
@@ -74,11 +114,27 @@ def certainty(result: Assessment) -> dict[str, str]:
 def height_facts(result: Assessment) -> dict[str, str]:
     found = {} if result.height_cm is None else {"Height": f"{result.height_cm:g} cm"}
     if result.height_z_score is not None:
-        found["Height z-score"] = f"{result.height_z_score:+.2f}"
-    if result.adult_height_range_cm:
-        found["Predicted adult"] = f"{result.predicted_adult_height_cm:.0f} cm"
-        found["Its range"] = "{:.0f} to {:.0f} cm".format(*result.adult_height_range_cm)
+        found["Height z-score"] = z_score(result.height_z_score)
+    if result.predicted_adult_height_cm and result.adult_height_range_cm:
+        heights = (result.predicted_adult_height_cm, *result.adult_height_range_cm)
+        # Rounding must not make the child shrink.
+        adult, low, high = (max(round(each), result.height_cm or 0) for each in heights)
+        found["Predicted adult"] = f"{adult:g} cm"
+        found["Its range"] = f"{low:g} to {high:g} cm"
+    if result.adult_height_table:
+        found["Table"] = f"{result.adult_height_table.capitalize()} maturity"
+    if others := result.adult_height_other_tables:
+        found["Range also covers"] = others[0].capitalize() if len(others) == 1 else "Both others"
     return found
+
+
+def adult_height_method(result: Assessment) -> str:
+    if result.adult_height_table is None:
+        return "Bayley-Pinneau"
+    method = f"Bayley-Pinneau table for {result.adult_height_table} maturity"
+    if others := result.adult_height_other_tables:
+        return f"{method}, with the range widened to cover {' and '.join(others)} maturity"
+    return method
 
 
 def no_adult_height(result: Assessment) -> str | None:
@@ -93,7 +149,7 @@ def change_facts(result: Assessment) -> dict[str, str]:
         change.since.study_date: years_months(change.since.bone_age_months),
         str(result.study_date): years_months(result.bone_age_months or 0),
     }
-    return found | ({} if change.per_year is None else {"Per year": f"{change.per_year:+.1f} y"})
+    return found | ({"Per year": rate(change)} if rate(change) else {})
 
 
 def other_model(change: Change | None) -> str | None:
@@ -136,45 +192,56 @@ def _bone_age(result: Assessment, months: float) -> list[str]:
 
 
 def _against_age(result: Assessment) -> list[str]:
-    if result.chronological_age_months is None:
+    age = _spoken_age(result)
+    if age is None:
         return []
-    parts = [f"Chronological age is {spelt_out(int(result.chronological_age_months))}."]
-    if result.norm and result.z_score is not None and result.conclusion:
-        low, high = map(spelt_out, result.norm.range_months)
-        parts += [
+    taken = " (the month is unknown, so mid-year is used)" if result.age_in_whole_years else ""
+    parts = [f"Chronological age is {spelt_out(age)}{taken}."]
+    limits = _printed_range(result)
+    if limits and result.norm and result.z_score is not None:
+        low, high = map(spelt_out, limits)
+        parts.append(
             f"The normal range is {low} to {high}, taken as {CONVENTION}; "
-            f"SD {result.norm.sd_months:.1f} months, z-score {result.z_score:+.2f}.",
-            f"Bone age is {VERDICTS[result.conclusion].lower()}.",
-        ]
+            f"SD {result.norm.sd_months:.1f} months, z-score {z_score(result.z_score)}."
+        )
+    if (limit := _printed_lower_limit(result)) is not None:
+        parts.append(
+            f"At the last age in the Brush table, the normal range starts at {spelt_out(limit)}."
+        )
+    if result.conclusion not in (None, "indeterminate"):
+        parts.append(f"Bone age is {VERDICTS[result.conclusion].lower()}.")
+    elif limits:
+        parts.append("The comparison with age is indeterminate.")
     return parts
 
 
 def _comparison(result: Assessment) -> list[str | None]:
     if not (change := result.change):
         return []
-    # Between the ages as they are printed.
     before = change.since
+    was = f"On {before.study_date} bone age was {spelt_out(before.bone_age_months)}"
+    if change.doubt:
+        return [f"{was}.", other_model(change)]
+    # Between the ages as they are printed.
     moved = round(result.bone_age_months or 0) - round(before.bone_age_months)
-    how = (
-        f"has increased by {spelt_out(moved)}"
-        if moved > 0
-        else f"reads {spelt_out(-moved)} younger"
-    )
-    rate = "" if change.per_year is None else f", or {change.per_year:.1f} years per year"
-    return [
-        f"On {before.study_date} bone age was {spelt_out(before.bone_age_months)}; "
-        f"on {result.study_date} it {how if moved else 'is unchanged'}{rate}.",
-        other_model(change),
-    ]
+    if moved > 0:
+        how = f"has increased by {spelt_out(moved)}"
+    else:
+        how = f"reads {spelt_out(-moved)} younger" if moved else "is unchanged"
+    parts: list[str | None] = [f"{was}; on {result.study_date} it {how}."]
+    if moved > 0 and change.per_year is not None:
+        parts.append(f"The rate over that interval is {change.per_year:.1f} years per year.")
+    return [*parts, other_model(change)]
 
 
 def _height(result: Assessment) -> list[str | None]:
     parts = []
     if result.height_z_score is not None:
         parts.append(
-            f"Height is {result.height_cm:g} cm (CDC z-score {result.height_z_score:+.2f})."
+            f"Height is {result.height_cm:g} cm (CDC z-score {z_score(result.height_z_score)})."
         )
     if result.adult_height_range_cm:
         adult, within = (height_facts(result)[name] for name in ("Predicted adult", "Its range"))
-        parts.append(f"Predicted adult height is {adult} (Bayley-Pinneau; range {within}).")
+        method = adult_height_method(result)
+        parts.append(f"Predicted adult height is {adult} ({method}; range {within}).")
     return [*parts, no_adult_height(result)]
