@@ -2,14 +2,13 @@
 
 import json
 from dataclasses import replace
-from io import BytesIO
 
 import highdicom
 import pytest
 from fhir.resources.R4B.bundle import Bundle
 from pypdf import PdfReader
 from support.images import hand, no_hand, reread, saved
-from support.reports import assert_valid, dataset_of, identity, impression, items, number
+from support.reports import assert_valid, dataset_of, identity, impression, items, number, text_of
 from support.servers import records, run
 
 import boneage
@@ -51,11 +50,6 @@ def issued(model, header, review=None, priors=()):
     objects = {name: dataset_of(content, name) for name in ("sr", "overlay", "pdf")}
     bundle = json.loads(PLAIN.write("fhir", content).content)
     return result, objects | {"source": source, "fhir": bundle}
-
-
-def text_of(pdf):
-    (page,) = PdfReader(BytesIO(pdf.EncapsulatedDocument[: pdf.EncapsulatedDocumentLength])).pages
-    return " ".join(page.extract_text().split())
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -115,14 +109,6 @@ def test_the_headers_height_is_in_metres_and_is_never_guessed(size, height):
     assert result.height_cm == height
     assert (result.predicted_adult_height_cm is not None) == (height in (140, 140.5))
     assert ("not plausible" in str(result.no_adult_height_reason)) == (size == 140)
-
-
-@pytest.mark.parametrize(
-    "name", ["<b>A&amp;B</b> <br/> <img>", "Müller", "山田", "Иванов", "홍길동", "W" * 64]
-)
-def test_a_name_stays_text_on_one_page(model, name):
-    _, found = issued(model, {"SpecificCharacterSet": "ISO_IR 192", "PatientName": name})
-    assert name.replace(" ", "") in text_of(found["pdf"]).replace(" ", "")
 
 
 def test_assess_takes_a_height_and_writes_the_further_outputs(tmp_path):

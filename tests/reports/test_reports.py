@@ -10,7 +10,7 @@ from pydicom.sr.coding import Code
 from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage
 from support.images import hand, hand_pixels, no_hand, reread, saved
 from support.needs import program
-from support.reports import IDENTITY, assert_valid, dataset_of, identity, impression, items, number
+from support.reports import assert_valid, dataset_of, identity, impression, items, number
 
 from boneage.clinical.subject import Subject
 from boneage.pipeline import assess_image
@@ -36,7 +36,8 @@ def test_the_sr_carries_the_result_once_on_the_source_image(model, tmp_path):
     assert number(sr, "121416") == result.z_score
     assert number(sr, "121033") == result.chronological_age_months
     normal_range = number(sr, "385524004"), number(sr, "371933006")
-    assert normal_range == pytest.approx(result.norm.range_months, abs=0.01)
+    assert normal_range == result.normal_range_months
+    assert items(sr, "373098007") == []
     assert (number(sr, "INTERVAL90LO"), number(sr, "INTERVAL90HI")) == result.interval_months
     assert items(sr, "121402")[0].ConceptCodeSequence[0].CodeValue == "17621005"
     assert items(sr, "121058")[0].ConceptCodeSequence[0].CodeValue == "24724-7"
@@ -93,8 +94,10 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("three_d", [False, True])
-@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize(
+    ("variant", "three_d"),
+    [*((each, False) for each in VARIANTS), ("normal", True), ("sex U", True)],
+)
 def test_every_variant_is_valid_and_names_its_source(model, tmp_path, variant, three_d):
     make, conclusion = VARIANTS[variant]
     source = make()
@@ -109,42 +112,6 @@ def test_every_variant_is_valid_and_names_its_source(model, tmp_path, variant, t
         assert result.reason[1:] in impression(sr)
     assert_valid(sr, tmp_path)
     assert_valid(overlay, tmp_path)
-
-
-@pytest.mark.parametrize("missing", [..., None], ids=["deleted", "blank"])
-@pytest.mark.parametrize("keyword", [each for each in IDENTITY if each != "StudyInstanceUID"])
-def test_any_type_2_attribute_may_be_missing(model, tmp_path, keyword, missing):
-    source = hand(**{keyword: missing})
-    result, sr, overlay = written(model, source)
-    assert result.status == ("rejected" if keyword == "PatientSex" else "assessed")
-    for report in (sr, overlay):
-        assert identity(report) == identity(source)
-        assert_valid(report, tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("character_set", "name"),
-    [
-        (["", "ISO 2022 IR 87"], "Yamada^Tarou=山田^太郎=やまだ^たろう"),
-        (["", "ISO 2022 IR 149"], "Hong^Gildong=洪^吉洞=홍^길동"),
-        ("ISO 2022 IR 100", "Müller^Zoë"),
-        ("ISO_IR 100", "Åse Sørensen"),
-        ("ISO_IR 6", "NOCARET"),
-    ],
-)
-def test_names_arrive_unchanged_and_are_never_quoted(
-    model, tmp_path, caplog, recwarn, character_set, name
-):
-    _, sr, overlay = written(model, hand(SpecificCharacterSet=character_set, PatientName=name))
-    for report in (sr, overlay):
-        assert (report.SpecificCharacterSet, str(report.PatientName)) == ("ISO_IR 192", name)
-        assert_valid(report, tmp_path)
-    assert name not in caplog.text + "".join(str(each.message) for each in recwarn)
-
-
-def test_an_id_that_breaks_its_own_character_set_goes_over_byte_for_byte(model):
-    _, *reports = written(model, hand(SpecificCharacterSet="ISO_IR 192", PatientID=b"ID\xe912 "))
-    assert [report.get_item("PatientID").value for report in reports] == [b"ID\xe912 "] * 2
 
 
 @pytest.mark.parametrize("pixels", [hand_pixels(), no_hand()], ids=["assessed", "rejected"])

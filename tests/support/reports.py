@@ -4,7 +4,14 @@ import subprocess
 from io import BytesIO
 
 import pydicom
+from pypdf import PdfReader
 
+from boneage.clinical.assessment import Estimate, Findings, Region
+from boneage.clinical.interpretation import assessment_of
+from boneage.imaging.header import quiet
+from boneage.imaging.subject import subject_of
+from boneage.models.overlay_geometry import OverlayGeometry
+from boneage.reports.content import ReportContent
 from boneage.reports.formats import PLAIN
 from support.images import saved
 from support.needs import program
@@ -21,6 +28,26 @@ IDENTITY = (
     "StudyID",
     "AccessionNumber",
 )
+
+
+def content_about(source, months=125, review=None, priors=()):
+    """What a report would hold if a model had read this age."""
+    regions = (Region("radius", (1, 2, 30, 40), months),)
+    estimate = Estimate(months, (months - 10, months + 10), regions, False)
+    findings = Findings("default", "v1", dict.fromkeys("MF", estimate))
+    with quiet():
+        subject = subject_of(source)
+    result = assessment_of(findings, subject, review, priors)
+    return ReportContent(result, subject, source, None, OverlayGeometry(), review)
+
+
+def page_of(pdf):
+    (page,) = PdfReader(BytesIO(pdf.EncapsulatedDocument[: pdf.EncapsulatedDocumentLength])).pages
+    return page
+
+
+def text_of(pdf):
+    return " ".join(page_of(pdf).extract_text().split())
 
 
 def dataset_of(content, name, formats=PLAIN):

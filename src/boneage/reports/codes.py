@@ -2,6 +2,8 @@
 
 from pydicom.sr.coding import Code
 
+from boneage.clinical.assessment import Assessment
+
 PRIVATE_SCHEME = "99BONEAGE"
 
 PROCEDURE = Code("24724-7", "LN", "XR Wrist and Hand Bone age Views")
@@ -23,8 +25,19 @@ STUDY_DATE = Code("111060", "DCM", "Study Date")
 
 CENTIMETRES = Code("cm", "UCUM", "cm")
 MONTHS = Code("mo", "UCUM", "month")
+YEARS = Code("a", "UCUM", "year")
 NO_UNITS = Code("1", "UCUM", "no units")
 
+REPORT_TITLE = Code("126000", "DCM", "Imaging Measurement Report")
+LANGUAGE = Code("121049", "DCM", "Language of Content Item and Descendants")
+ENGLISH = Code("en-US", "RFC5646", "English (United States)")
+PROCEDURE_REPORTED = Code("121058", "DCM", "Procedure reported")
+OBSERVER_TYPE = Code("121005", "DCM", "Observer Type")
+PERSON_NAME = Code("121008", "DCM", "Person Observer Name")
+DEVICE_UID = Code("121012", "DCM", "Device Observer UID")
+DEVICE_NAME = Code("121013", "DCM", "Device Observer Name")
+DEVICE_MANUFACTURER = Code("121014", "DCM", "Device Observer Manufacturer")
+DEVICE_MODEL = Code("121015", "DCM", "Device Observer Model Name")
 DEVICE = Code("121007", "DCM", "Device")
 PERSON = Code("121006", "DCM", "Person")
 SUBJECT_SEX = Code("121032", "DCM", "Subject Sex")
@@ -38,12 +51,29 @@ IMPRESSION = Code("121073", "DCM", "Impression")
 COMMENT = Code("121106", "DCM", "Comment")
 NOT_ATTEMPTED = Code("114007", "DCM", "Measurement not attempted")
 
+MEASUREMENTS = Code("126010", "DCM", "Imaging Measurements")
+MEASUREMENT_GROUP = Code("125007", "DCM", "Measurement Group")
+TRACKING_IDENTIFIER = Code("112039", "DCM", "Tracking Identifier")
+TRACKING_UID = Code("112040", "DCM", "Tracking Unique Identifier")
+IMAGE_REGION = Code("111030", "DCM", "Image Region")
+FINDING = Code("121071", "DCM", "Finding")
+FINDING_SITE = Code("363698007", "SCT", "Finding Site")
+LATERALITY = Code("272741003", "SCT", "Laterality")
+METHOD = Code("370129005", "SCT", "Measurement Method")
+ALGORITHM_NAME = Code("111001", "DCM", "Algorithm Name")
+ALGORITHM_PARAMETERS = Code("111002", "DCM", "Algorithm Parameters")
+ALGORITHM_VERSION = Code("111003", "DCM", "Algorithm Version")
+
 Z_SCORE = Code("121416", "DCM", "Z-Score of measurement")
-POPULATION_MEAN = Code("373098007", "SCT", "Mean Value of population")
 POPULATION_SD = Code("121414", "DCM", "Standard deviation of population")
 RANGE_LOW = Code("385524004", "SCT", "Normal Range Lower Limit")
 RANGE_HIGH = Code("371933006", "SCT", "Normal Range Upper Limit")
-NORMALITY = {
+RANGE_DESCRIPTION = Code("121407", "DCM", "Normal Range description")
+RANGE_AUTHORITY = Code("121408", "DCM", "Normal Range Authority")
+REFERENCE_AUTHORITY = Code("121406", "DCM", "Reference Authority")
+TABLE_CITATION = Code("121422", "DCM", "Table of Values Citation")
+NORMALITY = Code("121402", "DCM", "Normality")
+NORMALITIES = {
     "normal": Code("17621005", "SCT", "Normal"),
     "delayed": Code("371880002", "SCT", "Abnormally Low"),
     "advanced": Code("371879000", "SCT", "Abnormally High"),
@@ -68,3 +98,11 @@ SITES = {
     "distal_phalanx_5": Code("71065005", "SCT", "Distal phalanx of little finger"),
     "carpals": Code("8205005", "SCT", "Carpus"),
 }
+
+
+def subject_age(result: Assessment) -> tuple[float, Code] | None:
+    """With its unit, which is years where no more is known."""
+    months = result.chronological_age_months
+    if months is None:
+        return None
+    return (months // 12, YEARS) if result.age_in_whole_years else (months, MONTHS)

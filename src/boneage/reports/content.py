@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from pydicom import Dataset
@@ -11,7 +12,7 @@ from boneage.clinical.subject import Subject
 from boneage.imaging.header import encoded
 from boneage.imaging.radiograph import Radiograph
 from boneage.models.overlay_geometry import OverlayGeometry
-from boneage.reports.identity import Reference
+from boneage.reports.identity import Reference, time_zone
 
 T = TypeVar("T")
 
@@ -43,12 +44,22 @@ class ReportContent:
     def revised(self) -> bool:
         return self.predecessor is not None
 
+    @property
+    def issued(self) -> datetime:
+        """The same for every format. In the source's time zone if it names one, else in ours."""
+        return self.once(_now)
+
     def once(self, draw: "Callable[[ReportContent], T]") -> T:
         """For what several formats show, such as the overlay's picture."""
         if draw not in self._drawn:
             self._drawn[draw] = draw(self)
         drawn: T = self._drawn[draw]
         return drawn
+
+
+def _now(content: ReportContent) -> datetime:
+    zone = None if content.header is None else time_zone(content.header)
+    return datetime.now(UTC).astimezone(zone)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import uuid
 from datetime import UTC, datetime
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, Sequence
 from pydicom.sr.coding import Code
 
 from boneage.clinical import norms, wording
@@ -15,12 +15,13 @@ from boneage.reports import codes
 from boneage.reports.content import Document, ReportContent
 from boneage.reports.formats import Formats
 from boneage.reports.identity import PRODUCT
+from boneage.reports.source_text import printable
 
 Json = dict[str, Any]
 
 _SYSTEMS = {"LN": "http://loinc.org", "SCT": "http://snomed.info/sct"}
 _HL7 = "http://terminology.hl7.org/CodeSystem"
-_INTERPRETATIONS = {"normal": "N", "delayed": "L", "advanced": "H"}
+_INTERPRETATIONS = {"normal": "N", "delayed": "L", "advanced": "H", "indeterminate": "IND"}
 _IDENTITY = ("PatientID", "StudyInstanceUID", "SOPInstanceUID")
 
 
@@ -85,15 +86,14 @@ def _finding(result: Assessment) -> Json:
         absent = _hl7("data-absent-reason", "not-performed")
         return {"dataAbsentReason": absent | {"text": wording.sentence(str(result.reason))}}
     finding: Json = {"valueQuantity": _quantity(result.bone_age_months, codes.MONTHS)}
-    if result.norm and result.conclusion in _INTERPRETATIONS:
-        low, high = (_quantity(round(each, 1), codes.MONTHS) for each in result.norm.range_months)
-        finding["referenceRange"] = [{"low": low, "high": high, "text": norms.CONVENTION}]
-        code = _INTERPRETATIONS[result.conclusion]
-        finding["interpretation"] = [_hl7("v3-ObservationInterpretation", code)]
+    finding["referenceRange"] = _reference_range(result)
+    interpretation = _INTERPRETATIONS[result.conclusion or "indeterminate"]
+    finding["interpretation"] = [_hl7("v3-ObservationInterpretation", interpretation)]
+    age, age_unit = codes.subject_age(result) or (None, codes.MONTHS)
     low_months, high_months = result.interval_months or (None, None)
     low_cm, high_cm = result.adult_height_range_cm or (None, None)
     figures = [
-        (codes.SUBJECT_AGE, result.chronological_age_months, codes.MONTHS),
+        (codes.SUBJECT_AGE, age, age_unit),
         (codes.Z_SCORE, result.z_score, codes.NO_UNITS),
         (codes.INTERVAL_LOW, low_months, codes.MONTHS),
         (codes.INTERVAL_HIGH, high_months, codes.MONTHS),
@@ -109,20 +109,31 @@ def _finding(result: Assessment) -> Json:
     return finding
 
 
+def _reference_range(result: Assessment) -> list[Json]:
+    if limits := wording.normal_range(result):
+        low, high = (_quantity(round(each, 1), codes.MONTHS) for each in limits)
+        return [{"low": low, "high": high, "text": norms.CONVENTION}]
+    if result.delayed_below_months is not None:
+        low = _quantity(result.delayed_below_months, codes.MONTHS)
+        return [{"low": low, "text": norms.PAST_THE_TABLE}]
+    return []
+
+
 def _patient(source: Dataset) -> Json:
     """By identifier, since we cannot know the server's own id for the patient."""
-    qualifiers = next(iter(value(source, "IssuerOfPatientIDQualifiersSequence") or ()), Dataset())
+    issuers = value(source, "IssuerOfPatientIDQualifiersSequence")
+    qualifiers = issuers[0] if isinstance(issuers, Sequence) else Dataset()
     prefix = {"ISO": "urn:oid:", "URI": ""}.get(text(qualifiers, "UniversalEntityIDType"))
     entity = text(qualifiers, "UniversalEntityID")
     identifier = {
         "system": None if prefix is None or not entity else prefix + entity,
         "value": text(source, "PatientID"),
-        "assigner": {"display": text(source, "IssuerOfPatientID")},
+        "assigner": {"display": printable(source, "IssuerOfPatientID")},
     }
     return {
         "type": "Patient",
         "identifier": identifier if identifier["value"] else None,
-        "display": wording.person(text(source, "PatientName")) or "Unnamed",
+        "display": wording.person(printable(source, "PatientName")) or "Unnamed",
     }
 
 

@@ -1,24 +1,22 @@
-"""What both of our objects take from the source, and what marks them as ours."""
+"""Where an object is filed, what marks it as ours, and what a header says of the exposure."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from datetime import timedelta, timezone
 from functools import cache
 from importlib.metadata import version
-from typing import Any
 
-from pydicom import Dataset
-from pydicom.dataelem import RawDataElement
+from pydicom import Dataset, config
 from pydicom.uid import UID, generate_uid
 
-from boneage.imaging.header import day, text, value
+from boneage.imaging.header import text
 
 PRODUCT = "boneage"
 UTF_8 = "ISO_IR 192"
 
-_ALWAYS = ("PatientName", "PatientID", "AccessionNumber", "StudyID", "ReferringPhysicianName")
-_ISSUERS = ("IssuerOfPatientIDQualifiersSequence", "IssuerOfAccessionNumberSequence")
-_ISSUER_PARTS = ("LocalNamespaceEntityID", "UniversalEntityID", "UniversalEntityIDType")
-_TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d(([0-5]\d|60)(\.\d{1,6})?)?)?")
+_NUMBER = re.compile(r"-?[0-9]{1,6}")
+_TIME = re.compile(r"([0-9]{2}):?([0-9]{2}):?([0-9]{2})")
+_OFFSET = re.compile(r"([+-])(0[0-9]|1[0-4]):?([0-5][0-9])")
 
 
 @dataclass(frozen=True)
@@ -36,19 +34,21 @@ class Reference:
         return cls(*(text(header, keyword) for keyword in keywords))
 
     @property
-    def is_valid(self) -> bool:
-        return UID(self.sop_instance_uid).is_valid
+    def is_complete(self) -> bool:
+        return all(map(is_fileable, astuple(self)))
 
-    def as_dataset(self) -> Dataset:
-        """With a blank patient and study, which highdicom accepts whatever the source holds."""
-        header = Dataset()
-        for keyword in (*_ALWAYS, "PatientBirthDate", "PatientSex", "StudyDate", "StudyTime"):
-            setattr(header, keyword, None)
-        header.StudyInstanceUID = self.study_uid
-        header.SeriesInstanceUID = self.series_uid
-        header.SOPClassUID = self.sop_class_uid
-        header.SOPInstanceUID = self.sop_instance_uid
-        return header
+    @property
+    def is_valid_image(self) -> bool:
+        """Whether a strict reader would accept it as a reference to an image."""
+        instance = UID(self.sop_instance_uid, config.IGNORE)
+        sop_class = UID(self.sop_class_uid, config.IGNORE)
+        is_image = "Image Storage" in sop_class.name and not sop_class.is_retired
+        return instance.is_valid and is_image and is_fileable(self.series_uid)
+
+
+def is_fileable(uid: str) -> bool:
+    """One value that can be copied, though it may be no valid UID."""
+    return bool(re.fullmatch(r"[!-\[\]-~]{1,64}", uid))
 
 
 def new_uid() -> str:
@@ -60,57 +60,16 @@ def software_version() -> str:
     return version(PRODUCT)
 
 
-def new_series(number: int, kind: str, source: Dataset, *, revised: bool) -> dict[str, Any]:
-    """highdicom's arguments for an object of ours that is alone in its series."""
-    title = f"{'Revised bone' if revised else 'Bone'} age {kind}"
-    return {
-        "series_instance_uid": new_uid(),
-        "series_number": number,
-        "series_description": ": ".join(filter(None, (title, exposure(source))))[:64],
-        "sop_instance_uid": new_uid(),
-        "instance_number": 1,
-        "manufacturer": PRODUCT,
-        "manufacturer_model_name": PRODUCT,
-        "software_versions": software_version(),
-        "specific_character_set": UTF_8,
-    }
-
-
 def is_ours(header: Dataset) -> bool:
     return text(header, "Manufacturer") == text(header, "ManufacturerModelName") == PRODUCT
 
 
-def copy_identity(source: Dataset, result: Dataset) -> None:
-    """Names and numbers go over decoded but unchanged; an invalid sex, date or time goes empty."""
-    for keyword in (*_ALWAYS, "IssuerOfPatientID"):
-        if (found := _unchanged(source, keyword)) or keyword in _ALWAYS:
-            setattr(result, keyword, found)
-    # Validators count bytes, of which UTF-8 may need more than the source did.
-    if description := text(source, "StudyDescription").encode()[:64].decode(errors="ignore"):
-        result.StudyDescription = description
-    for keyword in _ISSUERS:
-        if issuers := value(source, keyword):
-            issuer = Dataset()
-            for part in (each for each in _ISSUER_PARTS if text(issuers[0], each)):
-                setattr(issuer, part, text(issuers[0], part))
-            if issuer:
-                setattr(result, keyword, [issuer])
-    for keyword in ("PatientBirthDate", "StudyDate"):
-        when = day(source, keyword)
-        setattr(result, keyword, when.isoformat().replace("-", "") if when else None)
-    sex, time = text(source, "PatientSex").upper(), text(source, "StudyTime").replace(":", "")
-    result.PatientSex = sex if sex in ("M", "F", "O") else None
-    result.StudyTime = time if _TIME.fullmatch(time) else None
-
-
-def _unchanged(source: Dataset, keyword: str) -> str | bytes:
-    """Bytes that break the source's own character set go over as they are, to file alike."""
-    raw = source.get_item(keyword) if keyword in source else None
-    # On a copy, since decoding an element discards its bytes.
-    decoded = text(source[:], keyword)
-    if "\N{REPLACEMENT CHARACTER}" in decoded and isinstance(raw, RawDataElement) and raw.value:
-        return raw.value
-    return decoded
+def time_zone(header: Dataset) -> timezone | None:
+    found = _OFFSET.fullmatch(text(header, "TimezoneOffsetFromUTC"))
+    if found is None:
+        return None
+    offset = timedelta(hours=int(found[2]), minutes=int(found[3]))
+    return timezone(-offset if found[1] == "-" else offset)
 
 
 def laterality(header: Dataset) -> str | None:
@@ -122,9 +81,7 @@ def laterality(header: Dataset) -> str | None:
 def exposure(header: Dataset) -> str:
     """Tells the source from a repeated exposure in the same study. Empty if the header cannot."""
     numbers = {"series": text(header, "SeriesNumber"), "image": text(header, "InstanceNumber")}
-    parts = [f"{name} {each}" for name, each in numbers.items() if re.fullmatch(r"-?\d{1,6}", each)]
-    if time := re.match(
-        r"(\d\d):?(\d\d):?(\d\d)", text(header, "AcquisitionTime") or text(header, "ContentTime")
-    ):
+    parts = [f"{name} {each}" for name, each in numbers.items() if _NUMBER.fullmatch(each)]
+    if time := _TIME.match(text(header, "AcquisitionTime") or text(header, "ContentTime")):
         parts.append(":".join(time.groups()))
     return ", ".join(parts)

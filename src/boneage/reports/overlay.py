@@ -4,7 +4,6 @@ No name or number of the patient is drawn: a PACS can correct a header, but not 
 """
 
 from collections.abc import Sequence
-from datetime import datetime
 from io import BytesIO
 
 import cv2
@@ -17,6 +16,7 @@ from boneage.clinical.assessment import Assessment
 from boneage.clinical.follow_up import Chart, Point, growth_chart
 from boneage.models.upright_image import upright_image
 from boneage.reports.content import Document, ReportContent
+from boneage.reports.fonts import can_show
 from boneage.reports.formats import Formats
 from boneage.reports.identity import exposure
 from boneage.reports.panel import BACKGROUND, BAND, BRIGHT, CAUTION, DIM, MARK, RULE, Panel
@@ -65,8 +65,7 @@ def draw_overlay(content: ReportContent) -> Image.Image:
     (_assessed if result.status == "assessed" else _rejected)(panel, result)
     for warning in result.warnings:
         panel.paragraph(wording.sentence(warning), 20, CAUTION)
-    which = "" if content.header is None else exposure(content.header)
-    _footer(panel, result, which, revised=content.revised)
+    _footer(panel, content)
     side = Panel(canvas, _WIDTH + 8, width - _MARGIN)
     if growth:
         side.draw.line((_WIDTH - 12, 0, _WIDTH - 12, canvas.height), RULE, 2)
@@ -84,9 +83,9 @@ def _assessed(panel: Panel, result: Assessment) -> None:
     panel.top += 6
     conclusion = result.conclusion or "indeterminate"
     panel.line(wording.VERDICTS[conclusion], 35, _VERDICT_COLOURS[conclusion])
-    if result.norm:
+    if normal := wording.normal_range(result):
         interval = result.interval_months or (result.bone_age_months,) * 2
-        _scale(panel, result.bone_age_months, interval, result.norm.range_months)
+        _scale(panel, result.bone_age_months, interval, normal)
     panel.rule()
     _regions(panel, result)
 
@@ -100,18 +99,20 @@ def _rejected(panel: Panel, result: Assessment) -> None:
     panel.rule()
 
 
-def _footer(panel: Panel, result: Assessment, exposure: str, *, revised: bool) -> None:
-    panel.top = max(panel.top, _HEIGHT - _FOOTER - 24 * bool(exposure))
+def _footer(panel: Panel, content: ReportContent) -> None:
+    result = content.assessment
+    which = "" if content.header is None else exposure(content.header)
+    panel.top = max(panel.top, _HEIGHT - _FOOTER - 24 * bool(which))
     panel.rule()
     standing = wording.standing(result)
-    # The font has no letters beyond ASCII.
-    standing = standing if standing.isascii() else "Verified by a radiologist, whom the SR names."
-    panel.paragraph(standing, 21, _GOOD if result.verified_by else BRIGHT)
+    if not can_show(standing):
+        standing = "Verified by a radiologist, whom the SR names."
+    panel.paragraph(standing, 19, _GOOD if result.verified_by else BRIGHT)
     panel.paragraph(f"boneage {result.method}, model {result.model_version}", 19, DIM)
-    if exposure:
-        panel.line(f"From {exposure}", 19, DIM)
-    issued = f"Issued {datetime.now():%Y-%m-%d %H:%M}"
-    panel.line(f"{issued}; replaces an earlier result" if revised else issued, 19, DIM)
+    if which:
+        panel.line(f"From {which}", 19, DIM)
+    issued = f"Issued {content.issued:%Y-%m-%d %H:%M}"
+    panel.line(f"{issued}; replaces an earlier result" if content.revised else issued, 19, DIM)
 
 
 def _scale(panel: Panel, months: float, interval: Sequence[float], normal: Sequence[float]) -> None:
@@ -134,7 +135,7 @@ def _scale(panel: Panel, months: float, interval: Sequence[float], normal: Seque
 
 def _regions(panel: Panel, result: Assessment) -> None:
     ages = {region.name: region.bone_age_months for region in result.regions}
-    years = {name: f"{age / 12:.1f}" for name, age in ages.items() if age is not None}
+    years = {name: f"{age / 12:z.1f}" for name, age in ages.items() if age is not None}
     if tuple(years) == REPORTED_REGIONS:
         headings = dict(zip(_RAY_COLUMNS.values(), ("Thumb", "Middle", "Little"), strict=True))
         panel.line("By region, in years", 20, MARK, headings, DIM)

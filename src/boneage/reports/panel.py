@@ -5,13 +5,15 @@ from functools import cache, lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
 
+from boneage.reports.fonts import font_file, runs
+
 BACKGROUND, RULE, BAND = "#12181f", "#2c3743", "#2f5d48"
 BRIGHT, DIM, MARK, CAUTION = "#f4f7fa", "#a3b1c0", "#4cc9f0", "#ffc857"
 
 
 @cache
-def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(size)
+def _font(name: str, size: int) -> ImageFont.FreeTypeFont:
+    return ImageFont.truetype(font_file(name), size, layout_engine=ImageFont.Layout.BASIC)
 
 
 class Panel:
@@ -73,7 +75,11 @@ _BLEED = 4
 @lru_cache(maxsize=2048)
 def _word(text: str, size: int) -> tuple[Image.Image, float]:
     """Its picture and width. Most words recur, and setting them is most of an overlay's cost."""
-    width = font(size).getlength(text)
+    parts = [(part, _font(name, size)) for part, name in runs(text)]
+    width = sum(font.getlength(part) for part, font in parts)
     picture = Image.new("L", (round(width) + 2 * _BLEED, round(1.3 * size)))
-    ImageDraw.Draw(picture).text((_BLEED, 0), text, 255, font(size))
+    left = float(_BLEED)
+    for part, font in parts:
+        ImageDraw.Draw(picture).text((left, size), part, 255, font, anchor="ls")
+        left += font.getlength(part)
     return picture, width

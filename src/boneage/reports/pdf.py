@@ -1,7 +1,8 @@
 """The result on one printable page."""
 
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date
+from functools import cache
 from io import BytesIO
 from typing import Any
 from xml.sax.saxutils import escape
@@ -12,29 +13,27 @@ from reportlab import platypus
 from reportlab.graphics import shapes
 from reportlab.lib import colors
 from reportlab.lib.styles import ParagraphStyle
-from reportlab.pdfbase.cidfonts import UnicodeCIDFont
 from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfgen.canvas import Canvas
 
 from boneage.clinical import wording
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.follow_up import Chart, Point, growth_chart
-from boneage.imaging.header import text
 from boneage.reports.content import Document, ReportContent
+from boneage.reports.fonts import MAIN_FONT, pdf_font, runs
 from boneage.reports.formats import Formats
 from boneage.reports.overlay import draw_hand
+from boneage.reports.source_text import printable
 
 # As wide as A4 and as high as Letter, so that it prints on both.
 _PAGE, _MARGIN = (595, 792), 40
 _WIDTH = _PAGE[0] - 2 * _MARGIN
 _INK, _GREY, _LINE, _BAND = map(colors.HexColor, ("#12181f", "#55616e", "#d5dbe1", "#cfe9db"))
-# Fonts that every PDF reader supplies, by the characters that each has.
-_FONTS = {
-    "cp1252": "Helvetica",
-    "shift_jis": "HeiseiKakuGo-W5",
-    "gbk": "STSong-Light",
-    "euc_kr": "HYGothic-Medium",
-}
+_CELLS: list[Any] = [
+    ("LEFTPADDING", (0, 0), (-1, -1), 0),
+    ("RIGHTPADDING", (0, 0), (-1, -1), 0),
+    ("FONTNAME", (0, 0), (-1, -1), MAIN_FONT),
+]
 _LONGEST_TEXT = 200
 
 
@@ -56,14 +55,14 @@ def report_page(content: ReportContent) -> bytes:
         _text(wording.standing(result), 10),
         _text(
             f"boneage {result.method}, model {result.model_version}. Issued "
-            f"{datetime.now():%Y-%m-%d %H:%M}. Not a certified medical device.",
+            f"{content.issued:%Y-%m-%d %H:%M}. Not a certified medical device.",
             8,
             _GREY,
         ),
     ]
     page = BytesIO()
     frame = platypus.Frame(0, 0, *_PAGE, _MARGIN, _MARGIN, _MARGIN, _MARGIN)
-    document = Canvas(page, _PAGE)
+    document = Canvas(page, _PAGE, initialFontName=_registered(MAIN_FONT))
     document.setTitle("Bone age report")
     frame.add(platypus.KeepInFrame(0, 0, parts, mode="shrink"), document)
     document.save()
@@ -72,31 +71,38 @@ def report_page(content: ReportContent) -> bytes:
 
 def _text(words: str, size: float = 9.5, colour: colors.Color = _INK, align: Any = 0) -> Any:
     style = ParagraphStyle(
-        "", fontSize=size, leading=1.35 * size, textColor=colour, alignment=align
+        "",
+        fontName=_registered(MAIN_FONT),
+        fontSize=size,
+        leading=1.35 * size,
+        textColor=colour,
+        alignment=align,
     )
-    return platypus.Paragraph(" ".join(map(_in_a_font, words.split())), style)
+    return platypus.Paragraph(" ".join(map(_in_its_fonts, words.split())), style)
 
 
-def _in_a_font(word: str) -> str:
-    """A letter that no font has shows as a question mark, and never as another letter."""
-    for encoding, font in _FONTS.items():
-        if word.encode(encoding, "replace").decode(encoding) == word:
-            if font != "Helvetica":
-                registerFont(UnicodeCIDFont(font))
-            return f'<font name="{font}">{escape(word)}</font>'
-    return escape(word.encode("cp1252", "replace").decode("cp1252"))
+def _in_its_fonts(word: str) -> str:
+    return "".join(
+        f'<font name="{_registered(font)}">{escape(part)}</font>' for part, font in runs(word)
+    )
+
+
+@cache
+def _registered(font: str) -> str:
+    registerFont(pdf_font(font))
+    return font
 
 
 def _patient(source: Dataset | None, result: Assessment, born: date | None) -> list[Any]:
     header = Dataset() if source is None else source
     facts = {
-        "Patient ID": text(header, "PatientID"),
+        "Patient ID": printable(header, "PatientID"),
         "Born": born,
         "Study": result.study_date,
-        "Accession": text(header, "AccessionNumber"),
+        "Accession": printable(header, "AccessionNumber"),
     }
     known = "; ".join(f"{k} {str(v)[:_LONGEST_TEXT]}" for k, v in facts.items() if v)
-    name = wording.person(text(header, "PatientName")[:_LONGEST_TEXT])
+    name = wording.person(printable(header, "PatientName")[:_LONGEST_TEXT])
     return [_text(name, 12), _text(known, colour=_GREY)]
 
 
@@ -128,15 +134,13 @@ def _findings(result: Assessment) -> list[Any]:
 
 def _table(facts: Mapping[str, str]) -> platypus.Table:
     rows = [[_text(label, colour=_GREY), _text(fact, align=2)] for label, fact in facts.items()]
-    flush = [(f"{side}PADDING", (0, 0), (-1, -1), 0) for side in ("LEFT", "RIGHT")]
-    return platypus.Table(rows, style=[("LINEBELOW", (0, 0), (-1, -1), 0.4, _LINE), *flush])
+    return platypus.Table(rows, style=[("LINEBELOW", (0, 0), (-1, -1), 0.4, _LINE), *_CELLS])
 
 
 def _side_by_side(left: list[Any], right: list[Any]) -> platypus.Table:
-    flush = [(f"{side}PADDING", (0, 0), (-1, -1), 0) for side in ("LEFT", "RIGHT")]
     cells = [left, right] if left else [right]
     widths = [f"{100 // len(cells)}%"] * len(cells)
-    return platypus.Table([cells], widths, style=[("VALIGN", (0, 0), (-1, -1), "TOP"), *flush])
+    return platypus.Table([cells], widths, style=[("VALIGN", (0, 0), (-1, -1), "TOP"), *_CELLS])
 
 
 def _follow_up(result: Assessment) -> list[Any]:
@@ -154,9 +158,9 @@ def _drawing(chart: Chart) -> shapes.Drawing:
         return [18 + 205 * each for point in points for each in point]
 
     def label(x: float, y: float, year: int) -> shapes.String:
-        return shapes.String(x, y, str(year), fontName="Helvetica", fontSize=8, textAnchor="middle")
+        return shapes.String(x, y, str(year), fontName=MAIN_FONT, fontSize=8, textAnchor="middle")
 
-    drawing = shapes.Drawing(232, 232)
+    drawing = shapes.Drawing(232, 232, initialFontName=MAIN_FONT)
     if chart.band:
         drawing.add(shapes.Polygon(at(*chart.band), fillColor=_BAND, strokeColor=None))
     for place, year in chart.ticks:

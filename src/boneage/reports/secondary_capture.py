@@ -1,45 +1,24 @@
 """The overlay as a Secondary Capture image (PS3.3 A.8.1)."""
 
-from highdicom.base import SOPClass
-from pydicom import Dataset
-from pydicom.uid import ExplicitVRLittleEndian, SecondaryCaptureImageStorage
+from pydicom.uid import SecondaryCaptureImageStorage
 
 from boneage.reports.content import Document, ReportContent
+from boneage.reports.dicom_object import filed, new_converted_object
 from boneage.reports.formats import Formats
-from boneage.reports.identity import Reference, copy_identity, laterality, new_series
+from boneage.reports.identity import Reference, laterality
 from boneage.reports.overlay import draw_overlay
+from boneage.reports.sr_items import instance
 
 _SERIES_NUMBER = 9002
 
 
-def derived_object(
-    source: Dataset, sop_class: str, modality: str, series: int, kind: str, *, revised: bool
-) -> Dataset:
-    """A picture or document of ours, in the source's study, with no content yet."""
-    derived = SOPClass(
-        study_instance_uid=Reference.to(source).study_uid,
-        sop_class_uid=sop_class,
-        transfer_syntax_uid=ExplicitVRLittleEndian,
-        modality=modality,
-        **new_series(series, kind, source, revised=revised),
-    )
-    copy_identity(source, derived)
-    derived.ConversionType = "WSD"
-    # A marker in the radiograph itself may carry a name.
-    derived.BurnedInAnnotation = "YES"
-    return derived
-
-
 def write(content: ReportContent, formats: Formats) -> Document:
     """highdicom's own class for this would have us invent a patient orientation."""
-    source, picture, revised = content.source, content.once(draw_overlay), content.revised
+    source, picture = content.source, content.once(draw_overlay)
     image, sop_class = Reference.to(source), SecondaryCaptureImageStorage
-    capture = derived_object(source, sop_class, "OT", _SERIES_NUMBER, "overlay", revised=revised)
-    origin = Dataset()
-    origin.ReferencedSOPClassUID = image.sop_class_uid
-    origin.ReferencedSOPInstanceUID = image.sop_instance_uid
-    if image.is_valid:
-        capture.SourceImageSequence = [origin]
+    capture = new_converted_object(content, sop_class, "OT", _SERIES_NUMBER, "overlay")
+    if image.is_valid_image:
+        capture.SourceImageSequence = [instance(image)]
     capture.ImageType = ["DERIVED", "SECONDARY"]
     capture.PatientOrientation = None
     capture.BodyPartExamined = "HAND"
@@ -54,4 +33,4 @@ def write(content: ReportContent, formats: Formats) -> Document:
     capture.HighBit = 7
     capture.PixelRepresentation = 0
     capture.add_new("PixelData", "OB", picture.tobytes())
-    return Document.of(capture)
+    return filed(capture, source)

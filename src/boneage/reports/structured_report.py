@@ -1,264 +1,113 @@
 """The TID 1500 Measurement Report (PS3.16), for an assessed or a rejected image."""
 
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
-import numpy as np
-from highdicom import sr
-from highdicom.coding_schemes import CodingSchemeIdentificationItem
-from pydicom import Dataset, Sequence
-from pydicom.sr.coding import Code
-from pydicom.uid import generate_uid
+from pydicom import Dataset
+from pydicom.uid import Comprehensive3DSRStorage, ComprehensiveSRStorage, generate_uid
 
-from boneage.clinical import norms, wording
-from boneage.clinical.assessment import Assessment, Box, Review
-from boneage.imaging.header import text, value
-from boneage.reports import codes
+from boneage.clinical import wording
+from boneage.clinical.assessment import Assessment, Review
+from boneage.reports import codes, sr_items
 from boneage.reports.content import Document, ReportContent
-from boneage.reports.encoding import Pattern, settled
+from boneage.reports.dicom_object import filed, long_string, new_object
 from boneage.reports.formats import Formats
-from boneage.reports.identity import (
-    PRODUCT,
-    Reference,
-    copy_identity,
-    laterality,
-    new_series,
-    new_uid,
-    software_version,
-)
-from boneage.reports.region_groups import outline, region_groups
-
-Group = sr.PlanarROIMeasurementsAndQualitativeEvaluations | sr.MeasurementsAndQualitativeEvaluations
+from boneage.reports.identity import PRODUCT, Reference
+from boneage.reports.source_text import UNKNOWN_LETTER, printable
+from boneage.reports.sr_items import CONTAINS, CONTEXT, MODIFIER, item
+from boneage.reports.sr_measurements import measurement_groups
 
 _SERIES_NUMBER = 9001
 _DEVICE_UID = generate_uid(entropy_srcs=[PRODUCT])
 
 
 def write(content: ReportContent, formats: Formats) -> Document:
-    source, result, voi = content.source, content.assessment, content.geometry.voi
-    review, predecessor = content.review, content.predecessor
-    image, side = Reference.to(source), codes.SIDES.get(laterality(source) or "")
-    frame = _frame()
-    groups = [*_whole_group(source, result, voi, side), *region_groups(result.regions, image, side)]
-    # The template's own image library would demand a spacing and an orientation of the source.
-    library = _image_library(image)
-    # The constructor copies and searches all that it is given, only to find this one reference.
-    root = sr.ContainerContentItem(frame.title, template_id="1500")
-    root.ContentSequence = Sequence([library])
-    report: Dataset = (sr.Comprehensive3DSR if formats.three_d else sr.ComprehensiveSR)(
-        evidence=[image.as_dataset()],
-        content=root,
-        is_complete=True,
-        **_verification(source, review),
-        previous_versions=[predecessor.as_dataset()] if predecessor else None,
-        performed_procedure_codes=[codes.PROCEDURE],
-        coding_schemes=[CodingSchemeIdentificationItem(codes.PRIVATE_SCHEME, name=PRODUCT)],
-        **new_series(_SERIES_NUMBER, "report", source, revised=predecessor is not None),
-    )
+    sop_class = Comprehensive3DSRStorage if formats.three_d else ComprehensiveSRStorage
+    report = new_object(content, sop_class, "SR", _SERIES_NUMBER, "report")
+    image = replace(Reference.to(content.source), study_uid=report.StudyInstanceUID)
+    _add_document_module(report, content, image)
+    report.ValueType = "CONTAINER"
+    report.ConceptNameCodeSequence = sr_items.coded(codes.REPORT_TITLE)
+    report.ContinuityOfContent = "SEPARATE"
+    report.ContentTemplateSequence = sr_items.template("1500")
     report.ContentSequence = [
-        frame.language(),
-        *_person(review),
-        *(each() for each in frame.device),
-        *_subject(result),
-        frame.procedure(),
-        library,
-        frame.measurements(ContentSequence=groups),
-        _container(codes.EVALUATIONS, *_texts(result)),
+        sr_items.code(MODIFIER, codes.LANGUAGE, codes.ENGLISH),
+        *_observers(content.review),
+        *_subject(content.assessment),
+        sr_items.code(MODIFIER, codes.PROCEDURE_REPORTED, codes.PROCEDURE),
+        _image_library(image),
+        sr_items.container(codes.MEASUREMENTS, measurement_groups(content)),
+        _evaluations(content.assessment),
     ]
+    return filed(report, content.source)
+
+
+def _add_document_module(report: Dataset, content: ReportContent, image: Reference) -> None:
+    """PS3.3 C.17.2."""
+    review = content.review
+    report.CompletionFlag = "COMPLETE"
+    report.VerificationFlag = "VERIFIED" if review else "UNVERIFIED"
+    report.PreliminaryFlag = "FINAL" if review else "PRELIMINARY"
     if review:
-        report.VerifyingObserverSequence[0].VerificationDateTime = review.at
-    copy_identity(source, report)
-    return Document.of(settled(report))
+        report.VerifyingObserverSequence = [_verifier(review, content.source)]
+    if content.predecessor:
+        report.PredecessorDocumentsSequence = [_hierarchical_reference(content.predecessor)]
+    if image.is_complete:
+        report.CurrentRequestedProcedureEvidenceSequence = [_hierarchical_reference(image)]
+    report.PerformedProcedureCodeSequence = sr_items.coded(codes.PROCEDURE)
+    report.ReferencedPerformedProcedureStepSequence = []
+    scheme = item(CodingSchemeDesignator=codes.PRIVATE_SCHEME, CodingSchemeName=PRODUCT)
+    report.CodingSchemeIdentificationSequence = [scheme]
 
 
-def _verification(source: Dataset, review: Review | None) -> dict[str, Any]:
-    if review is None:
-        return {}
-    institution = text(source, "InstitutionName").replace("\\", "/").encode()[:64]
-    return {
-        "is_final": True,
-        "is_verified": True,
-        "verifying_observer_name": review.reviewer,
-        "verifying_organization": institution.decode(errors="ignore") or "Unknown",
-    }
-
-
-@dataclass(frozen=True)
-class _Frame:
-    title: sr.CodedConcept
-    language: Pattern
-    device: list[Pattern]
-    procedure: Pattern
-    measurements: Pattern
-
-
-@cache
-def _frame() -> _Frame:
-    """What every report has, from highdicom's template."""
-    device = sr.DeviceObserverIdentifyingAttributes(
-        uid=_DEVICE_UID, name=PRODUCT, manufacturer_name=PRODUCT, model_name=PRODUCT
+def _verifier(review: Review, source: Dataset) -> Dataset:
+    institution = long_string(printable(source, "InstitutionName"))
+    legible = institution and institution.isprintable() and UNKNOWN_LETTER not in institution
+    return item(
+        VerifyingObserverName=review.reviewer,
+        VerifyingOrganization=institution if legible else "Unknown",
+        VerificationDateTime=review.at,
+        VerifyingObserverIdentificationCodeSequence=[],
     )
-    observer = sr.ObserverContext(sr.CodedConcept.from_code(codes.DEVICE), device)
-    (root,) = sr.MeasurementReport(
-        sr.ObservationContext(observer_device_context=observer),
-        codes.PROCEDURE,
-        [sr.MeasurementsAndQualitativeEvaluations(sr.TrackingIdentifier(new_uid(), PRODUCT))],
-    )
-    language, *context, procedure, measurements = map(Pattern, root.ContentSequence)
-    return _Frame(root.name, language, context, procedure, measurements)
 
 
-def _person(review: Review | None) -> list[sr.ContentItem]:
-    if review is None:
-        return []
-    person = sr.PersonObserverIdentifyingAttributes(review.reviewer)
-    return list(sr.ObserverContext(sr.CodedConcept.from_code(codes.PERSON), person))  # type: ignore[arg-type]
+def _hierarchical_reference(reference: Reference) -> Dataset:
+    instances = [sr_items.instance(reference)]
+    series = item(SeriesInstanceUID=reference.series_uid, ReferencedSOPSequence=instances)
+    return item(StudyInstanceUID=reference.study_uid, ReferencedSeriesSequence=[series])
 
 
-def _subject(result: Assessment) -> list[sr.ContentItem]:
+def _observers(review: Review | None) -> Iterator[Dataset]:
+    """TID 1002."""
+    if review:
+        yield sr_items.code(CONTEXT, codes.OBSERVER_TYPE, codes.PERSON)
+        yield sr_items.person_name(CONTEXT, codes.PERSON_NAME, review.reviewer)
+    yield sr_items.code(CONTEXT, codes.OBSERVER_TYPE, codes.DEVICE)
+    yield sr_items.uid(CONTEXT, codes.DEVICE_UID, _DEVICE_UID)
+    for name in (codes.DEVICE_NAME, codes.DEVICE_MANUFACTURER, codes.DEVICE_MODEL):
+        yield sr_items.text(CONTEXT, name, PRODUCT)
+
+
+def _subject(result: Assessment) -> Iterator[Dataset]:
     """The sex and age that the result rests on (TID 1007), which options may have overridden."""
     if result.status != "assessed" or result.sex is None:
-        return []
-    context = "HAS OBS CONTEXT"
-    sex = sr.CodeContentItem(codes.SUBJECT_SEX, codes.SEXES[result.sex], context)
-    if (age := result.chronological_age_months) is None:
-        return [sex]
-    return [sex, sr.NumContentItem(codes.SUBJECT_AGE, age, codes.MONTHS, None, context)]
+        return
+    yield sr_items.code(CONTEXT, codes.SUBJECT_SEX, codes.SEXES[result.sex])
+    if age := codes.subject_age(result):
+        yield sr_items.number(CONTEXT, codes.SUBJECT_AGE, *age)
 
 
-def _image_library(image: Reference) -> sr.ContentItem:
-    entry = sr.ImageContentItem(
-        codes.SOURCE, image.sop_class_uid, image.sop_instance_uid, relationship_type="CONTAINS"
-    )
+def _image_library(image: Reference) -> Dataset:
     # DCMTK refuses a whole report if its content, unlike its evidence, holds an invalid UID.
-    groups = [_container(codes.IMAGE_LIBRARY_GROUP, entry)] if image.is_valid else []
-    return _container(codes.IMAGE_LIBRARY, *groups)
+    if not image.is_valid_image:
+        return sr_items.container(codes.IMAGE_LIBRARY, [])
+    group = sr_items.container(codes.IMAGE_LIBRARY_GROUP, [sr_items.image(CONTAINS, image)])
+    return sr_items.container(codes.IMAGE_LIBRARY, [group])
 
 
-def _container(name: Code, *children: sr.ContentItem) -> sr.ContentItem:
-    container = sr.ContainerContentItem(name, False, relationship_type="CONTAINS")
-    if children:
-        container.ContentSequence = Sequence(children)
-    return container
-
-
-def _texts(result: Assessment) -> list[sr.ContentItem]:
-    return [
-        sr.TextContentItem(codes.IMPRESSION, result.impression, "CONTAINS"),
-        sr.TextContentItem(codes.COMMENT, wording.standing(result), "CONTAINS"),
+def _evaluations(result: Assessment) -> Dataset:
+    texts = [
+        sr_items.text(CONTAINS, codes.IMPRESSION, result.impression),
+        sr_items.text(CONTAINS, codes.COMMENT, wording.standing(result)),
     ]
-
-
-def _whole_group(source: Dataset, result: Assessment, voi: str, side: Code | None) -> Group:
-    """Viewers show only groups that have coordinates, so even a rejection outlines the image."""
-    image = Reference.to(source)
-    algorithm = sr.AlgorithmIdentification(
-        name=f"{PRODUCT} {result.method}",
-        version=str(result.model_version),
-        parameters=[f"software={software_version()}", f"voi={voi}"],
-    )
-
-    def group(title: str, box: Box, **content: Any) -> Group:
-        tracking = sr.TrackingIdentifier(new_uid(), title)
-        if not image.is_valid:
-            return sr.MeasurementsAndQualitativeEvaluations(tracking, **content)
-        on = sr.SourceImageForRegion(image.sop_class_uid, image.sop_instance_uid)
-        region = sr.ImageRegion("POLYLINE", np.reshape(outline(box), (-1, 2)), on)
-        return sr.PlanarROIMeasurementsAndQualitativeEvaluations(tracking, region, **content)
-
-    sides = (value(source, keyword) for keyword in ("Columns", "Rows"))
-    width, height = (side if isinstance(side, int) else 1 for side in sides)
-    whole = (0, 0, width, height)
-    if result.status != "assessed":
-        return group(
-            "Not assessed", whole, finding_type=codes.NOT_ATTEMPTED, algorithm_id=algorithm
-        )
-    x0, y0, x1, y1 = zip(*([region.box for region in result.regions] or [whole]), strict=True)
-    site = sr.FindingSite(codes.HAND, side)
-    return group(
-        "Hand",
-        (min(x0), min(y0), max(x1), max(y1)),
-        finding_sites=[site],
-        measurements=[_bone_age(result, site, algorithm), *_further(result, algorithm)],
-    )
-
-
-def _bone_age(
-    result: Assessment, site: sr.FindingSite, algorithm: sr.AlgorithmIdentification
-) -> sr.Measurement:
-    assert result.bone_age_months is not None
-    statistics = normal_range = None
-    if result.norm and result.z_score is not None:
-        low, high = result.norm.range_months
-        statistics = sr.MeasurementStatisticalProperties(
-            [
-                _property(codes.Z_SCORE, result.z_score, codes.NO_UNITS),
-                _property(codes.POPULATION_MEAN, result.norm.age_months),
-                _property(codes.POPULATION_SD, result.norm.sd_months),
-            ]
-        )
-        normal_range = sr.NormalRangeProperties(
-            [_property(codes.RANGE_LOW, low), _property(codes.RANGE_HIGH, high)],
-            description=norms.CONVENTION,
-            authority=norms.CITATION,
-        )
-    properties = sr.MeasurementProperties(
-        normality=codes.NORMALITY[result.conclusion or "indeterminate"],
-        measurement_statistical_properties=statistics,
-        normal_range_properties=normal_range,
-    )
-    interval = result.interval_months or ()
-    properties.extend([*map(_property, (codes.INTERVAL_LOW, codes.INTERVAL_HIGH), interval)])
-    return sr.Measurement(
-        codes.BONE_AGE,
-        result.bone_age_months,
-        codes.MONTHS,
-        method=codes.GREULICH_PYLE,
-        finding_sites=[site],
-        properties=properties,
-        # Without an interval, the number is the radiologist's own.
-        algorithm_id=algorithm if interval else None,
-    )
-
-
-def _further(result: Assessment, algorithm: sr.AlgorithmIdentification) -> list[sr.Measurement]:
-    """What else is known of the hand and the child."""
-    standard, change = result.nearest_standard, result.change
-    found = _measured(codes.STANDARD, standard.months if standard else None)
-    if not result.interval_months:
-        found += _measured(codes.MODEL_AGE, result.model_bone_age_months, algorithm_id=algorithm)
-    if result.height_z_score is not None:
-        z_score = _property(codes.Z_SCORE, result.height_z_score, codes.NO_UNITS)
-        found += _measured(codes.HEIGHT, result.height_cm, codes.CENTIMETRES, z_score)
-    if within := result.adult_height_range_cm:
-        bounds = map(
-            _property, (codes.ADULT_LOW, codes.ADULT_HIGH), within, [codes.CENTIMETRES] * 2
-        )
-        adult = result.predicted_adult_height_cm
-        found += _measured(codes.ADULT_HEIGHT, adult, codes.CENTIMETRES, *bounds)
-    if change:
-        day = change.since.study_date.replace("-", "")
-        when = sr.DateContentItem(codes.STUDY_DATE, day, "HAS PROPERTIES")
-        found += _measured(codes.PRIOR_AGE, change.since.bone_age_months, codes.MONTHS, when)
-        found += _measured(codes.RATE, change.per_year, codes.NO_UNITS)
-    return found
-
-
-def _measured(
-    name: Code,
-    number: float | None,
-    unit: Code = codes.MONTHS,
-    *properties: sr.ContentItem,
-    **more: Any,
-) -> list[sr.Measurement]:
-    if number is None:
-        return []
-    measurement = sr.Measurement(name, number, unit, **more)
-    if properties:
-        measurement[0].ContentSequence = properties
-    return [measurement]
-
-
-def _property(name: Code, number: float, unit: Code = codes.MONTHS) -> sr.NumContentItem:
-    return sr.NumContentItem(name, round(number, 2), unit, None, "HAS PROPERTIES")
+    return sr_items.container(codes.EVALUATIONS, texts)
