@@ -2,12 +2,13 @@
 
 import re
 import shlex
+import subprocess
 from configparser import ConfigParser
 
 import pytest
 import typer.main
 import yaml
-from support.needs import ROOT
+from support.needs import ROOT, program
 
 from boneage.cli import app
 from boneage.service import peers
@@ -55,3 +56,43 @@ def test_each_unit_runs_a_real_command_as_its_own_user(file):
     unit.read(file)
     assert "device" in parse(shlex.split(unit["Service"]["ExecStart"])[1:])
     assert unit["Service"]["User"] == "boneage"
+    assert "StateDirectory" not in unit["Service"]
+
+
+def test_the_manual_and_the_images_give_the_user_the_same_number():
+    files = (ROOT / "docs" / "deployment.md", DEPLOY / "Dockerfile")
+    assert [re.findall(r"useradd --uid (\d+)", file.read_text()) for file in files] == [
+        ["10001"]
+    ] * 2
+
+
+ALERTS = DEPLOY / "prometheus" / "alerts.yaml"
+# For each alert, its series and a value that is well and one that is not.
+SERIES = {
+    "BoneageDown": ('up{job="boneage"}', 1, 0),
+    "BoneageStudiesWaiting": ("boneage_oldest_live_job_seconds", 20, 400),
+    "BoneageResultsWaiting": ("boneage_oldest_live_delivery_seconds", 20, 400),
+    "BoneageJobsFailed": ("boneage_jobs_failed", 0, 1),
+    "BoneageDeliveriesRefused": ("boneage_deliveries_refused", 0, 1),
+    "BoneageDiskLow": ("boneage_free_disk_bytes", 2**33, 2**30),
+}
+
+
+@pytest.mark.servers
+def test_promtool_accepts_the_alerts_and_each_fires_only_on_trouble(tmp_path):
+    (group,) = yaml.safe_load(ALERTS.read_text())["groups"]
+    assert [rule["alert"] for rule in group["rules"]] == list(SERIES)
+    series = [
+        {"series": name, "values": f"{well}+0x10 {unwell}+0x10"}
+        for name, well, unwell in SERIES.values()
+    ]
+    firing = 'count(ALERTS{alertstate="firing"}) or vector(0)'
+    expected = [
+        {"expr": firing, "eval_time": when, "exp_samples": [{"labels": "{}", "value": count}]}
+        for when, count in (("10m", 0), ("20m", len(SERIES)))
+    ]
+    case = {"interval": "1m", "input_series": series, "promql_expr_test": expected}
+    (tmp_path / "case.yaml").write_text(yaml.dump({"rule_files": [str(ALERTS)], "tests": [case]}))
+    promtool = program("promtool", "prometheus")
+    subprocess.run([promtool, "check", "rules", ALERTS], check=True)
+    subprocess.run([promtool, "test", "rules", tmp_path / "case.yaml"], check=True)

@@ -82,6 +82,13 @@ def test_schemes_character_sets_and_keywords_are_read_in_any_case(tmp_path):
     assert (settings.rules[0].method, *settings.rules[0].header) == ("maal", "StudyDescription")
 
 
+def test_full_width_letters_and_no_break_spaces_are_plain_ones():
+    rule = {"name": "a", "header": {"StudyDescription": "bone\u00a0age*"}}
+    settings = load_settings(log_level="\uff49\uff4e\uff46\uff4f", rules=[rule])
+    assert settings.log_level == "INFO"
+    assert settings.rules[0].holds(lambda _: "Bone age left", None, None)
+
+
 def test_a_protocol_is_one_line_of_the_registry(monkeypatch):
     settings = load_settings(destinations=["pigeons://loft:7"])
     with pytest.raises(InputError, match="nothing can be sent to pigeons://loft:7"):

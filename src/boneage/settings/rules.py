@@ -1,5 +1,6 @@
 """A site's own routing rules. They are data, and are never run as code."""
 
+import unicodedata
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -45,4 +46,8 @@ class Rule(BaseModel):
 
 def _fits(pattern: str, value: str) -> bool:
     """In any letter case, with * and ? as in a DICOM query."""
-    return fnmatchcase(value.casefold(), pattern.casefold().replace("[", "[[]"))
+    return fnmatchcase(_folded(value), _folded(pattern).replace("[", "[[]"))
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

@@ -1,5 +1,6 @@
 """The kinds of value that a setting takes, read as people type them."""
 
+import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import parse_qs, urlsplit
@@ -11,15 +12,16 @@ from boneage.settings.address import ae_title, parse_address
 
 
 def _trimmed(value: Any) -> Any:
-    return value.strip() if isinstance(value, str) else value
+    """Full-width letters and no-break spaces become plain ones, too."""
+    return unicodedata.normalize("NFKC", value).strip() if isinstance(value, str) else value
 
 
 def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
+    return _trimmed(value).lower() if isinstance(value, str) else value
 
 
 def _upper(value: Any) -> Any:
-    return value.strip().upper() if isinstance(value, str) else value
+    return _trimmed(value).upper() if isinstance(value, str) else value
 
 
 def _listed(value: Any) -> Any:
