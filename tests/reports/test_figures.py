@@ -79,7 +79,7 @@ def test_an_impossible_change_is_a_doubt_in_every_format(tmp_path):
         "<b>A&amp;B</b> <br/> <img>",
         "Dvořák",
         "Nguyễn",
-        "Łukasz Işık Ștefan",
+        "Łukasz Şen Ștefan",
         "Иванов Παπαδόπουλος",
         "山田 やまだ",
         "测试儿童 陳",

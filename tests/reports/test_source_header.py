@@ -173,6 +173,15 @@ def test_a_damaged_uid_gives_readable_results_in_one_study(tmp_path, keyword, co
     assert b"XR Bone age" in subprocess.check_output([program("dsrdump", "dcmtk"), path])
 
 
+@pytest.mark.usefixtures("as_in_production")
+@pytest.mark.parametrize("name", [b"^ ", b"= ", b"==", b"^^^^", b"\\ ", b"A\\", b"=A", b"\0\0"])
+def test_a_name_of_empty_parts_gives_every_object(name):
+    source = header()
+    for keyword in ("PatientName", "ReferringPhysicianName"):
+        with_bytes(source, keyword, "PN", name)
+    assert [each.PatientID for each in objects(source)] == ["ID-4711"] * 3
+
+
 def damaged(seed):
     """With bytes changed at random, or with elements of another VR and content."""
     chance = random.Random(seed)
@@ -204,8 +213,8 @@ def damaged(seed):
 
 
 @pytest.mark.usefixtures("as_in_production")
-def test_a_header_of_any_damage_gives_every_format(seeds=range(24)):
-    written = 0
+def test_a_header_of_any_damage_gives_every_format():
+    seeds, written = range(24), 0
     for seed in seeds:
         with quiet():
             try:

@@ -39,7 +39,7 @@ def new_object(
     """With no content yet. `filed` then gives it the patient."""
     title = f"{'Revised bone' if content.revised else 'Bone'} age {kind}"
     description = ": ".join(filter(None, (title, exposure(content.source))))
-    dataset = SOPClass(
+    dataset: Dataset = SOPClass(
         study_instance_uid=content.once(study_uid),
         series_instance_uid=new_uid(),
         series_number=series_number,

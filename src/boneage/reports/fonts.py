@@ -5,7 +5,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-import rendercv_fonts
+import rendercv_fonts  # type: ignore[import-untyped]
 from reportlab.pdfbase.ttfonts import TTFont
 
 from boneage.reports.source_text import UNKNOWN_LETTER

@@ -62,7 +62,8 @@ def report_page(content: ReportContent) -> bytes:
     ]
     page = BytesIO()
     frame = platypus.Frame(0, 0, *_PAGE, _MARGIN, _MARGIN, _MARGIN, _MARGIN)
-    document = Canvas(page, _PAGE, initialFontName=_registered(MAIN_FONT))
+    font: Any = _registered(MAIN_FONT)  # The stubs take this name for a number.
+    document = Canvas(page, _PAGE, initialFontName=font)
     document.setTitle("Bone age report")
     frame.add(platypus.KeepInFrame(0, 0, parts, mode="shrink"), document)
     document.save()
