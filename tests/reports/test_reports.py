@@ -98,6 +98,7 @@ VARIANTS = {
     ("variant", "three_d"),
     [*((each, False) for each in VARIANTS), ("normal", True), ("sex U", True)],
 )
+@pytest.mark.usefixtures("as_in_production")
 def test_every_variant_is_valid_and_names_its_source(model, tmp_path, variant, three_d):
     make, conclusion = VARIANTS[variant]
     source = make()
@@ -115,6 +116,7 @@ def test_every_variant_is_valid_and_names_its_source(model, tmp_path, variant, t
 
 
 @pytest.mark.parametrize("pixels", [hand_pixels(), no_hand()], ids=["assessed", "rejected"])
+@pytest.mark.usefixtures("as_in_production")
 def test_dcmtk_reads_the_report_on_a_source_with_an_invalid_uid(model, tmp_path, pixels):
     result, sr, overlay = written(model, hand(pixels, SOPInstanceUID="999.01.23"))
     assert_valid(overlay, tmp_path)

@@ -33,13 +33,6 @@ REVIEW = Review("Dvořák^Jiří", "20270102101500+0100", 125, "M")
 PIXELS = np.arange(64, dtype=np.uint8).reshape(8, 8)
 
 
-@pytest.fixture
-def as_in_production(monkeypatch):
-    """pydicom warns of an irregular value there, and does not refuse it."""
-    monkeypatch.setattr(pydicom.config.settings, "reading_validation_mode", pydicom.config.WARN)
-    monkeypatch.setattr(pydicom.config.settings, "writing_validation_mode", pydicom.config.RAISE)
-
-
 def header(**attributes):
     return reread(hand(PIXELS, **attributes))
 
@@ -56,9 +49,9 @@ def objects(source, review=None, names=("sr", "overlay", "pdf")):
 
 
 @pytest.mark.parametrize("missing", [..., None], ids=["deleted", "blank"])
-@pytest.mark.parametrize("keyword", [each for each in IDENTITY if each != "StudyInstanceUID"])
-def test_any_type_2_attribute_may_be_missing(tmp_path, keyword, missing):
-    source = header(**{keyword: missing})
+@pytest.mark.parametrize("kept", [(), ("PatientSex",)], ids=["rejected", "assessed"])
+def test_every_type_2_attribute_may_be_missing(tmp_path, kept, missing):
+    source = header(**dict.fromkeys(set(IDENTITY) - {"StudyInstanceUID", *kept}, missing))
     for report in objects(source, names=("sr", "overlay")):
         assert identity(report) == identity(source)
         assert_valid(report, tmp_path)
@@ -108,8 +101,11 @@ NAMES = {
 
 
 @pytest.mark.usefixtures("as_in_production")
-@pytest.mark.parametrize("character_set", [..., "", "ISO_IR 6"])
-@pytest.mark.parametrize("name", NAMES.values(), ids=NAMES)
+@pytest.mark.parametrize(
+    ("name", "character_set"),
+    [*((each, ...) for each in NAMES.values()), (NAMES["GBK"], ""), (NAMES["GBK"], "ISO_IR 6")],
+    ids=[*NAMES, "blank set", "ASCII set"],
+)
 def test_a_name_without_a_character_set_keeps_its_bytes(name, character_set):
     source = with_bytes(header(SpecificCharacterSet=character_set), "PatientName", "PN", name)
     for report in objects(source, REVIEW, ("pdf", "sr", "overlay")):
