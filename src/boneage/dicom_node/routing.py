@@ -28,7 +28,11 @@ _SIDE_VIEWS = ("LL", "RL", "LLD", "RLD", "LLO", "RLO", "LAO", "RAO", "LPO", "RPO
 _OBLIQUE = r"obl|obliqu?[aeo]|oblicu[ao]|obliek|schrae?g|schuin|sned|vridning|skos|skosn[aey]"
 _LATERAL = r"lat|laterale?|lateraal|seitl|seitlich|profil|perfil|boczn[aey]"
 _SIDE_WORDS = re.compile(rf"\b({_OBLIQUE}|{_LATERAL})\b|斜位|侧位|側面")
-_FRONT_WORDS = re.compile(rf"\b(pa|ap|dp|dv|face|frontal)\b(?! ({_OBLIQUE})$)|正位|正面|正[斜侧]位")
+_FRONT = r"p ?a|a ?p|d ?p|d ?v|face|frente|frontale?|dorso ?(palm|vol)ar|postero ?anterior"
+_HAND_SIDE = r"l|r|lt|rt|left|right|li|re|links|rechts"
+_FRONT_WORDS = re.compile(
+    rf"\b({_FRONT})\b(?! ({_OBLIQUE})( ({_HAND_SIDE}))?$)|正位|正面|正[斜侧]位"
+)
 _DESCRIPTIONS = (
     "StudyDescription",
     "SeriesDescription",
@@ -146,10 +150,12 @@ def _is_side_view(header: Dataset, routing: Routing) -> bool:
     if position.upper() in _SIDE_VIEWS or names_side(stated):
         return True
     # A protocol may cover several views, so it counts only where nothing else names one.
-    keywords = ["SeriesDescription"] if stated else ["SeriesDescription", "ProtocolName"]
-    for keyword in keywords:
+    protocol = "" if stated else text(header, "ProtocolName")
+    # In a Polish protocol, "5 lat" is an age.
+    protocol = re.sub(r"(?i)\d[ _]*lat\b", "", protocol)
+    for described in (text(header, "SeriesDescription"), protocol):
         # A series called "PA, lateral" or "PA/oblique" may hold either; "PA oblique" is one view.
-        words = _words(re.sub(r"[,/+&]", " and ", text(header, keyword)))
+        words = _words(re.sub(r"[,/+&]", " and ", described))
         if _FRONT_WORDS.search(words):
             return False
         if names_side(words):

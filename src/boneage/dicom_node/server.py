@@ -37,7 +37,7 @@ class _Connection(socket.socket):
         return self.reader.read(size) if self.reader else super().recv(size, flags)
 
 
-class _TlsConnection(_Connection, ssl.SSLSocket):  # type: ignore[misc]
+class _TlsConnection(_Connection, ssl.SSLSocket):
     pass
 
 
