@@ -23,6 +23,6 @@ def is_gpl(package):
 
 def test_nothing_installed_by_default_is_under_the_gpl():
     packages = {package.name.lower(): package for package in installed_with("boneage")}
-    assert "python-gdcm" in packages
+    assert "pydicom" in packages
     assert "pylibjpeg-libjpeg" not in packages
     assert [name for name, package in packages.items() if is_gpl(package)] == []

@@ -1,13 +1,16 @@
 import csv
+import os
+import shutil
 import subprocess
 import sys
 
 import pydicom
 import pytest
 from PIL import Image
+from support.discs import disc
 from support.images import encoded, hand, hand_pixels, no_hand, saved
 from support.reports import number
-from support.servers import records, run
+from support.servers import BONEAGE, records, run
 
 import boneage
 
@@ -44,7 +47,7 @@ def test_a_batch_goes_on_past_bad_files_and_prints_only_json(folder):
         "absent.dcm": "error",
     }
     assert "truncated" in found["b-cut.dcm"]["reason"]
-    assert "not DICOM" in found["c-notes.txt"]["reason"]
+    assert "DICOM image, or a picture" in found["c-notes.txt"]["reason"]
     assert "if male" in found["e-photo.png"]["reason"]
     assert found["e-photo.png"]["bone_age_months"] is None
 
@@ -130,19 +133,30 @@ def test_no_vendor_file_gets_a_bone_age(data):
     assert {(each["status"], each["bone_age_months"]) for each in found.values()} == {
         ("rejected", None)
     }
-    assert "12-bit lossy JPEG" in found.pop("RG3_JPLY")["reason"]
     for name in ("chrJapMulti.dcm", "chrKoreanMulti.dcm"):
         assert "no pixel data" in found.pop(name)["reason"]
-    assert [each["reason"] for each in found.values()] == ["no hand was found in the image"] * 7
+    assert [each["reason"] for each in found.values()] == ["no hand was found in the image"] * 8
 
 
 def test_a_cpu_needs_no_torch(tmp_path):
-    file = saved(hand(), tmp_path / "hand.dcm")
-    script = (
-        "import sys, boneage.cli; assert 'numpy' not in sys.modules;"
-        "print(boneage.assess(sys.argv[1]).status, 'torch' in sys.modules)"
-    )
-    assert (
-        subprocess.check_output([sys.executable, "-c", script, file], text=True)
-        == "assessed False\n"
-    )
+    script = "import sys, boneage.cli; print('numpy' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+    # Each process, the worker too, then lists what it imports.
+    listing = os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}
+    command = [*BONEAGE, "assess", "--json", saved(hand(), tmp_path / "hand.dcm")]
+    finished = subprocess.run(command, env=listing, capture_output=True, text=True)
+    imported = {line.split()[-1] for line in finished.stderr.splitlines()}
+    assert records(finished)[0]["status"] == "assessed"
+    assert {"onnxruntime", "torch"} & imported == {"onnxruntime"}
+
+
+def test_a_disc_and_its_zip_each_give_one_record(tmp_path):
+    folder = disc(tmp_path / "disc", hand())
+    archive = shutil.make_archive(folder, "zip", folder)
+    finished = run("assess", folder, archive, "--json", "--out", tmp_path / "out")
+    assert finished.returncode == 0
+    assert [(each["source"], each["status"]) for each in records(finished)] == [
+        (f"{folder}/DICOM/IM0", "assessed"),
+        (f"{archive}/DICOM/IM0", "assessed"),
+    ]
+    assert (tmp_path / "out" / "DICOM_IM0-2-sr.dcm").exists()

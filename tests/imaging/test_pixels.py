@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 from pydicom import Dataset
-from pydicom.encaps import encapsulate
-from pydicom.uid import JPEG2000Lossless, JPEGExtended12Bit
 from support.images import changed, hand, reread
 
 from boneage.errors import NotAssessableError
@@ -47,28 +45,48 @@ def test_greys_are_inverted_at_most_once(photometric, shape, inverted, contradic
     assert bool(greys.warnings) == contradictory
 
 
-def test_the_window_applies_to_rescaled_values():
-    row, greys = shown(
-        ramp(RescaleSlope=2, RescaleIntercept=-1000, WindowCenter=3096, WindowWidth=2048)
-    )
-    assert greys.voi == "window"
-    assert row[[96, 112, 128, 160]] == pytest.approx([0, 0.25, 0.5, 1], abs=0.002)
+WHOLE_RAMP = pytest.approx(np.linspace(0, 1, 256), abs=0.012)
+LEVELS = np.arange(4096)
 
 
-def test_a_modality_table_comes_before_the_window():
-    image = ramp(
-        ModalityLUTSequence=table(np.arange(4096)[::-1]), WindowCenter=1024, WindowWidth=2048
-    )
-    assert shown(image)[0][[0, 128, 192]] == pytest.approx([1, 1, 0.5], abs=0.005)
+@pytest.mark.parametrize(
+    "voi",
+    [
+        {"WindowCenter": 1500, "WindowWidth": 2000},
+        {"WindowCenter": [1500, 2048], "WindowWidth": [2000, 4096]},
+        {"WindowCenter": 1500, "WindowWidth": 2000, "VOILUTFunction": "SIGMOID"},
+        {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": 3096, "WindowWidth": 2048},
+        {"VOILUTSequence": table(LEVELS.clip(0, 3800))},
+        {"VOILUTSequence": table(LEVELS.clip(500, None))},
+        {"VOILUTSequence": table(LEVELS[:2000], first=500)},
+        {"VOILUTSequence": table(60000 / (1 + np.exp((1500 - LEVELS) / 400)))},
+    ],
+    ids=lambda voi: "-".join(voi),
+)
+def test_no_grey_is_lost_to_a_window_or_a_table(voi):
+    (only,) = renderings(reread(ramp(**voi)))
+    assert only.pixels[0] / 65535 == WHOLE_RAMP
+
+
+@pytest.mark.parametrize("padding", [-32768, 32767])
+def test_padding_far_outside_the_greys_takes_none_of_their_contrast(padding):
+    image = hand()
+    padded = np.pad(RAMP, [(0, 32), (0, 0)], constant_values=padding)
+    image.set_pixel_data(padded.astype(np.int16), "MONOCHROME2", 16)
+    assert shown(image)[0][[0, 64, 128]] == pytest.approx([0, 0.25, 0.5], abs=0.02)
+
+
+def test_a_modality_table_is_applied():
+    assert 1 - shown(ramp(ModalityLUTSequence=table(LEVELS[::-1])))[0] == WHOLE_RAMP
 
 
 def test_a_voi_table_is_preferred_and_scaled_by_its_actual_range():
-    declared_16_bits_using_10 = table(np.arange(4096) ** 2 // 16400)
+    declared_16_bits_using_10 = table(LEVELS**1.5 // 257)
     row, greys = shown(
         ramp(VOILUTSequence=declared_16_bits_using_10, WindowCenter=9, WindowWidth=99)
     )
     assert greys.voi == "lut"
-    assert row[[0, 128, 255]] == pytest.approx([0, 0.25, 1], abs=0.005)
+    assert row[[0, 64, 255]] == pytest.approx([0, 0.125, 1], abs=0.005)
 
 
 @pytest.mark.parametrize(
@@ -114,6 +132,8 @@ def test_colour_becomes_grey():
         ({"Rows": 60000, "Columns": 60000}, "over the limit"),
         ({"Rows": ...}, "cannot be decoded"),
         ({"NumberOfFrames": 2}, "several frames"),
+        ({"PixelSpacing": [0.1, 0.1], "PixelAspectRatio": [4, 3]}, "different shapes"),
+        ({"PixelAspectRatio": [100, 1]}, "more oblong than"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
@@ -122,25 +142,38 @@ def test_unusable_pixels_are_refused_with_the_cause(header, reason):
         shown(ramp(**header))
 
 
-@pytest.mark.parametrize(
-    ("syntax", "reason"),
-    [(JPEG2000Lossless, "JPEG 2000"), (JPEGExtended12Bit, "12-bit lossy JPEG")],
-)
-def test_undecodable_compression_is_named(syntax, reason):
-    image = ramp(PixelData=encapsulate([b"not a code stream!"]))
-    image.file_meta.TransferSyntaxUID = syntax
-    with pytest.raises(NotAssessableError, match=reason):
-        shown(image)
+def measures(spacing):
+    group, item = Dataset(), Dataset()
+    item.PixelSpacing, group.PixelMeasuresSequence = spacing, [item]
+    return [group]
 
 
 @pytest.mark.parametrize(
-    ("shape", "factor"), [((1599, 801), 2), ((3001, 501), 2), ((3100, 500), 4)]
+    ("header", "aspect"),
+    [
+        ({"ImagerPixelSpacing": [0.13, 0.1]}, 1.3),
+        ({"PixelSpacing": [0.1, 0.125]}, 0.8),
+        ({"NominalScannedPixelSpacing": [0.2, 0.1]}, 2),
+        ({"PixelAspectRatio": [4, 3]}, 4 / 3),
+        ({"SharedFunctionalGroupsSequence": measures([0.13, 0.1])}, 1.3),
+        ({"DetectorElementSpacing": [0.1, 0.1], "DetectorBinning": [2, 1]}, 2),
+        ({"DetectorElementSpacing": [0.2, 0.1], "ImagerPixelSpacing": [0.2, 0.2]}, 1),
+        ({"PixelSpacing": [0.117, 0.09], "ImagerPixelSpacing": [0.13, 0.1]}, 1.3),
+        ({"PixelSpacing": [0, 0], "PixelAspectRatio": [13, 10]}, 1.3),
+        ({"PixelAspectRatio": [1, 1], "ImagerPixelSpacing": [0.13, 0.1]}, 1.3),
+        ({"PixelSpacing": 0.1, "ImagerPixelSpacing": None}, 1),
+    ],
+    ids=lambda each: "-".join(each) if isinstance(each, dict) else "",
 )
-def test_jpeg_2000_is_decoded_only_as_far_as_it_is_needed(shape, factor):
-    """The second size is one that Pillow cannot quarter."""
-    ramp = np.add.outer(np.linspace(0, 200, shape[0]), np.linspace(0, 55, shape[1]))
-    image = hand(ramp, WindowCenter=2048, WindowWidth=2048)
-    (whole, *_), _ = renderings(image, 10**6), image.compress(JPEG2000Lossless)
-    coarse = next(renderings(reread(image)))
-    assert (coarse.factor, coarse.voi) == (factor, "window")
-    assert coarse.pixels == pytest.approx(whole.pixels[::factor, ::factor], abs=100)
+def test_oblong_pixels_are_made_square_and_places_stay_in_source_pixels(header, aspect):
+    y, x = np.mgrid[:400, :600] + 0.5
+    circle = np.hypot(x - 400, (y - 150) * aspect) < 100
+    square = next(renderings(reread(hand(circle.astype(float), **header)), 150))
+    weights, places = square.pixels.ravel(), np.indices(square.pixels.shape)[::-1].reshape(2, -1)
+    centre = np.average(places, axis=1, weights=weights)
+    across, down = np.diag(np.cov(places, aweights=weights))
+    assert across == pytest.approx(down, rel=0.01)
+    assert square.to_source(centre) == pytest.approx([400, 150], abs=0.2)
+    assert square.from_source(np.array([400, 150])) == pytest.approx(centre, abs=0.2)
+    assert square.size == pytest.approx((600, 400), abs=4)
+    assert square.pixel_aspect == pytest.approx(aspect, rel=0.005)

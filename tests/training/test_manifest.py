@@ -6,6 +6,10 @@ from boneage.training.manifest import read_manifest
 CLEAN = "id,image,sex,bone_age_months\n1,img/1.png,M,120\n2,img/2.png,F,94.5\n"
 
 
+def wide(text):
+    return "".join(chr(ord(each) + 0xFEE0) if "!" <= each <= "~" else each for each in text)
+
+
 @pytest.fixture
 def read(tmp_path):
     (tmp_path / "img").mkdir()
@@ -33,6 +37,12 @@ def read(tmp_path):
         "id,boneage,male\n1,120,True\n2,94.5,False\n",
         "id,boneage,male\n1.0,1.2E+02,1\n2.0,94.5,0\n",
         "Image ID,male,Bone Age (months)\n1,TRUE,120\n2,FALSE,94.5\n",
+        CLEAN.replace("120", wide("120")).replace("94.5", wide("94.5")),
+        wide("ID,Sex,Bone age (months)\n1,M,120\n2,F,94.5\n"),
+        wide("id,boneage,male\n1,120,1\n2,94.5,0\n").replace(wide(","), ","),
+        "image_ID,sex,bone_age\n1.png,M,120\n2.PNG,F,94.5\n",
+        "image_ID,sex,bone_age\n1.dcm,M,120\n2,F,94.5\n",
+        "image,sex,bone_age\nimg/001,M,120\n2.png,F,94.5\n",
         "Case ID,Sex,Ground truth bone age (months)\n1,M,120\n2,F,94.5\n",
     ],
 )
@@ -72,3 +82,25 @@ def test_two_different_images_with_one_id_are_not_guessed_between(read, tmp_path
     (tmp_path / "1.png").write_text("another")
     with pytest.raises(InputError, match="could be meant"):
         read("id,boneage,male\n1,120,True\n")
+
+
+@pytest.mark.parametrize("column", ["id", "image"])
+@pytest.mark.parametrize("name", ["4360", "04360", "4360.png", "004360.tif", "4360.0"])
+@pytest.mark.parametrize("file", ["4360.png", "0004360.TIF", "4360", "img/04360.dcm"])
+def test_an_image_is_found_with_or_without_a_suffix_or_zeros(read, tmp_path, column, name, file):
+    for each in (file, "43600.png", "4360.txt"):
+        (tmp_path / each).write_text(each)
+    assert read(f"{column},sex,bone_age\n{name},F,111\n")[0][1] == file
+
+
+def test_the_closest_name_wins_and_a_tie_is_not_guessed_at(read, tmp_path):
+    for name in ("01.png", "01.jpg"):
+        (tmp_path / name).write_text(name)
+    assert [case[1] for case in read("id,sex,bone_age\n1,F,50\n01.jpg,F,60\n")] == [
+        "img/1.png",
+        "01.jpg",
+    ]
+    with pytest.raises(InputError, match="could be meant"):
+        read("id,sex,bone_age\n001,F,50\n")
+    with pytest.raises(InputError, match="there is no file"):
+        read("image,sex,bone_age\nelsewhere/1.png,F,50\n")

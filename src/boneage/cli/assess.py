@@ -21,7 +21,9 @@ from boneage.reports.formats import Formats
 def assess(
     paths: Annotated[
         list[Path],
-        Argument(metavar="PATH...", readable=False, help="DICOM, PNG or JPEG files, or folders."),
+        Argument(
+            metavar="PATH...", readable=False, help="DICOM, pictures, folders, discs or zips."
+        ),
     ],
     sex: options.Sex = None,
     birth_date: options.BirthDate = None,

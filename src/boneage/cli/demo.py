@@ -13,7 +13,7 @@ from boneage.clinical.subject import Subject
 
 def demo(
     image: Annotated[
-        Path | None, Argument(help="Your own DICOM, PNG or JPEG, in place of a synthetic hand.")
+        Path | None, Argument(help="Your own DICOM file or picture, in place of a synthetic hand.")
     ] = None,
     sex: options.Sex = None,
     birth_date: options.BirthDate = None,

@@ -1,119 +1,158 @@
-"""An image's stored values, reduced once and early to the size that we work at."""
+"""A DICOM image's stored values."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 from io import BytesIO
 
-import cv2
 import numpy as np
-from openjpeg.utils import get_parameters
-from PIL import Image
-from pydicom import Dataset
-from pydicom.encaps import get_frame
-from pydicom.pixels.processing import apply_color_lut
-from pydicom.pixels.utils import _get_jpg_parameters, pixel_array
-from pydicom.uid import (
-    UID,
-    JPEG2000TransferSyntaxes,
-    JPEGExtended12Bit,
-    JPEGLSTransferSyntaxes,
-    JPEGTransferSyntaxes,
-)
+from pydicom import Dataset, uid
+from pydicom.encaps import generate_fragments
+from pydicom.pixels.utils import pixel_array
 
 from boneage.errors import NotAssessableError
-from boneage.imaging.header import MALFORMED, text, value
-from boneage.imaging.radiograph import MAX_PIXELS, Array
+from boneage.imaging import colour, decompression
+from boneage.imaging.code_streams import CUT_SHORT, Frame
+from boneage.imaging.header import MALFORMED, quiet, text, value
+from boneage.imaging.limits import MAX_COMPRESSED_BYTES
+from boneage.imaging.radiograph import Array
 
-# Halving a JPEG 2000 image saves three quarters of its decoding, so it may fall a little short.
-_SHORTFALL = 0.75
+_DECOMPRESSORS: dict[str, Callable[[bytes, Frame], tuple[Array, int]]] = {
+    uid.JPEGBaseline8Bit: decompression.jpeg,
+    uid.JPEGExtended12Bit: decompression.jpeg,
+    uid.JPEGLossless: decompression.jpeg,
+    uid.JPEGLosslessSV1: decompression.jpeg,
+    uid.JPEGLSLossless: decompression.jpeg,
+    uid.JPEGLSNearLossless: decompression.jpeg,
+    uid.JPEG2000Lossless: decompression.jpeg_2000,
+    uid.JPEG2000: decompression.jpeg_2000,
+    uid.HTJ2KLossless: decompression.jpeg_2000,
+    uid.HTJ2KLosslessRPCL: decompression.jpeg_2000,
+    uid.HTJ2K: decompression.jpeg_2000,
+    uid.RLELossless: decompression.rle,
+}
 
 
 def stored_values(dataset: Dataset) -> Array:
     """One value for each pixel, at full size. Every lossless encoding gives the same."""
-    return decode(dataset, 2**16)[0]
+    with quiet():
+        content = value(dataset, "PixelData")
+        if not isinstance(content, bytes | bytearray):
+            raise NotAssessableError("the object holds no pixel data")
+        stated = _stated_frame(dataset)
+        syntax = text(getattr(dataset, "file_meta", Dataset()), "TransferSyntaxUID")
+        if syntax in uid.UncompressedTransferSyntaxes:
+            pixels, bits = _uncompressed(dataset, stated), stated.bits
+        else:
+            pixels, bits = _decompressed(bytes(content), syntax, stated)
+        pixels = _as_stored(pixels, bits, dataset)
+        if pixels.ndim == 3:
+            return colour.greys_of(pixels)
+        if text(dataset, "PhotometricInterpretation") == "PALETTE COLOR":
+            return colour.through_palette(pixels, dataset)
+        return pixels
 
 
-def decode(dataset: Dataset, side: int) -> tuple[Array, int]:
-    """No shorter than about `side`, and the whole factor by which that is smaller."""
-    if not value(dataset, "PixelData"):
-        raise NotAssessableError("the object holds no pixel data")
-    syntax = UID(text(getattr(dataset, "file_meta", Dataset()), "TransferSyntaxUID"))
-    try:
-        _check_header(dataset, syntax)
-        _check_code_stream(dataset, syntax)
-        coarse = _coarse_levels(dataset, side) if syntax in JPEG2000TransferSyntaxes else None
-        pixels, factor = coarse or (_whole(dataset), 1)
-        pixels, more = shrink(pixels.astype(np.int16) if pixels.dtype == np.int8 else pixels, side)
-        return pixels, factor * more
-    except (*MALFORMED, StopIteration, cv2.error) as error:
-        cause = " ".join(str(error).split())[:160].rstrip(".")
-        raise NotAssessableError(
-            f"the pixels cannot be decoded ({syntax.name}): {cause}"
-        ) from error
-
-
-def shrink(pixels: Array, side: int) -> tuple[Array, int]:
-    """By a whole factor, for which OpenCV has a quick path."""
-    factor = max(1, min(max(pixels.shape) // side, min(pixels.shape)))
-    if factor == 1:
-        return pixels, 1
-    rows, columns = (each // factor for each in pixels.shape)
-    whole = pixels[: rows * factor, : columns * factor]
-    return cv2.resize(whole, (columns, rows), interpolation=cv2.INTER_AREA), factor
-
-
-def _check_header(dataset: Dataset, syntax: UID) -> None:
-    if int(dataset.Rows) * int(dataset.Columns) > MAX_PIXELS:
-        raise NotAssessableError(f"the image is over the limit of {MAX_PIXELS:,} pixels")
-    if int(value(dataset, "NumberOfFrames") or 1) > 1:
+def _stated_frame(header: Dataset) -> Frame:
+    if text(header, "NumberOfFrames") and _number(header, "NumberOfFrames", least=0) > 1:
         raise NotAssessableError("the image has several frames, and a radiograph has one")
-    if dataset.BitsAllocated > 16:
+    allocated = _number(header, "BitsAllocated")
+    if allocated > 16:
         raise NotAssessableError("the image has more than 16 bits to a pixel")
-    if syntax == JPEGExtended12Bit and dataset.BitsStored > 8:
+    frame = Frame(
+        columns=_number(header, "Columns"),
+        rows=_number(header, "Rows"),
+        samples=_number(header, "SamplesPerPixel"),
+        bits=min(_number(header, "BitsStored"), allocated),
+    )
+    decompression.check_size(frame)
+    return frame
+
+
+def _number(header: Dataset, keyword: str, least: int = 1) -> int:
+    number = value(header, keyword)
+    if not isinstance(number, int) or number < least:
+        raise NotAssessableError(f"the pixels cannot be decoded: {keyword} is missing or malformed")
+    return int(number)
+
+
+def _uncompressed(dataset: Dataset, stated: Frame) -> Array:
+    allocated, label = dataset.BitsAllocated, "MONOCHROME2" if stated.samples == 1 else "RGB"
+    if allocated not in (8, 16):
+        raise NotAssessableError(f"the pixels cannot be decoded: BitsAllocated is {allocated}")
+    plane, found = stated.rows * stated.columns * allocated // 8, len(dataset.PixelData)
+    if found < plane * stated.samples:
+        if text(dataset, "PhotometricInterpretation") != "YBR_FULL_422" or found < plane * 2:
+            raise NotAssessableError("the pixels cannot be decoded: the pixel data is cut short")
+        label = "YBR_FULL_422"
+    # Only the layout is asked of pydicom, so it is told no more of the header than that.
+    layout = Dataset()
+    layout.file_meta = dataset.file_meta
+    layout.add(dataset["PixelData"])
+    read = partial(
+        pixel_array,
+        layout,
+        raw=True,
+        view_only=True,
+        correct_unused_bits=False,
+        allow_excess_frames=False,
+        rows=stated.rows,
+        columns=stated.columns,
+        samples_per_pixel=stated.samples,
+        bits_allocated=allocated,
+        bits_stored=allocated,
+        pixel_representation=0,
+        photometric_interpretation=label,
+    )
+    in_planes = value(dataset, "PlanarConfiguration") == 1
+    try:
+        pixels = read(planar_configuration=int(in_planes))
+        if label != "RGB" or colour.is_grey(pixels):
+            return pixels
+        otherwise = read(planar_configuration=int(not in_planes))
+    except MALFORMED:
         raise NotAssessableError(
-            "the pixels are in 12-bit lossy JPEG (JPEG Extended), which cannot be decoded "
-            "here; send the image uncompressed or in a lossless syntax"
+            "the pixels cannot be decoded: they are not laid out as the header states"
+        ) from None
+    return otherwise if colour.is_grey(otherwise) else pixels
+
+
+def _decompressed(content: bytes, syntax: str, stated: Frame) -> tuple[Array, int]:
+    name = uid.UID(syntax).name if syntax in uid.AllTransferSyntaxes else "missing or unknown"
+    if syntax not in _DECOMPRESSORS:
+        raise NotAssessableError(
+            f"the pixels cannot be decoded: their transfer syntax is {name}; "
+            "export the image uncompressed"
         )
+    if len(content) > MAX_COMPRESSED_BYTES:
+        limit = MAX_COMPRESSED_BYTES // 2**20
+        raise NotAssessableError(f"the compressed image is over the limit of {limit} MiB")
+    try:
+        pixels, bits = _DECOMPRESSORS[syntax](_only_frame(content), stated)
+    except NotAssessableError as error:
+        raise NotAssessableError(f"{error} ({name})") from None
+    except MALFORMED:
+        raise NotAssessableError(f"{CUT_SHORT} or damaged ({name})") from None
+    return pixels, min(bits, stated.bits) if syntax == uid.JPEGLSLossless else bits
 
 
-def _check_code_stream(dataset: Dataset, syntax: UID) -> None:
-    """A decoder believes the size in the stream, whatever the header says."""
-    if syntax in JPEG2000TransferSyntaxes:
-        found = get_parameters(_frame(dataset))
-        shape = found["rows"], found["columns"], found["samples_per_pixel"]
-    elif syntax in (*JPEGTransferSyntaxes, *JPEGLSTransferSyntaxes):
-        found = _get_jpg_parameters(_frame(dataset))
-        shape = found["height"], found["width"], found["components"]
-    else:
-        return
-    if shape != (dataset.Rows, dataset.Columns, dataset.SamplesPerPixel):
-        raise ValueError("the compressed image is not of the size that the header states")
+def _only_frame(content: bytes) -> bytes:
+    """All the fragments. The offset table is passed over, since one frame needs none."""
+    fragments = BytesIO(content)
+    fragments.seek(8 + int.from_bytes(content[4:8], "little"))
+    frame = BytesIO()
+    frame.writelines(generate_fragments(fragments))
+    return frame.getvalue()
 
 
-def _frame(dataset: Dataset) -> bytes:
-    return get_frame(dataset.PixelData, 0, number_of_frames=1)
-
-
-def _whole(dataset: Dataset) -> Array:
-    pixels = pixel_array(dataset, index=0)
-    if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        pixels = apply_color_lut(pixels, dataset)[..., :3]
-    pixels = np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
-    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
-
-
-def _coarse_levels(dataset: Dataset, side: int) -> tuple[Array, int] | None:
-    """Plain unsigned greys from JPEG 2000's coarser levels alone, if the stream has enough."""
-    frame = _frame(dataset)
-    stream = get_parameters(frame)
-    grey = dataset.PhotometricInterpretation.startswith("MONOCHROME")
-    if not grey or stream["is_signed"] or dataset.PixelRepresentation:
-        return None
-    spare = int(max(dataset.Rows, dataset.Columns) / (_SHORTFALL * side))
-    for levels in range(spare.bit_length() - 1, 0, -1):
-        with suppress(OSError), Image.open(BytesIO(frame), formats=["JPEG2000"]) as picture:
-            picture.reduce = levels  # type: ignore[assignment, method-assign]
-            picture.load()
-            pixels = np.asarray(picture)
-            # Pillow moves the values up to fill their 8 or 16 bits.
-            return pixels >> (8 * pixels.itemsize - int(stream["precision"])), 2**levels
-    return None
+def _as_stored(pixels: Array, bits: int, header: Dataset) -> Array:
+    """Without the unused high bits, in the header's type. OpenCV cannot average signed bytes."""
+    kind = "i" if value(header, "PixelRepresentation") == 1 else "u"
+    size = 2 if kind == "i" or header.BitsAllocated > 8 else pixels.itemsize
+    pixels = pixels.astype(f"{kind}{size}", order="C", copy=False)
+    if kind == "u" and int(pixels.max()) < 2**bits:
+        return pixels
+    pixels = np.require(pixels, requirements=["OWNDATA", "WRITEABLE"])
+    unused = 8 * size - bits
+    pixels <<= unused
+    pixels >>= unused
+    return pixels

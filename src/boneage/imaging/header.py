@@ -11,26 +11,30 @@ from io import BytesIO
 from typing import Any
 
 from pydicom import Dataset
+from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
 from pydicom.multival import MultiValue
 
 # What pydicom and the decoders under it raise on malformed bytes.
 MALFORMED = (
+    ArithmeticError,
     AttributeError,
     BytesLengthException,
     EOFError,
     InvalidDicomError,
     LookupError,
     OSError,
-    OverflowError,
     RuntimeError,
     TypeError,
     ValueError,
     struct.error,
     zlib.error,
 )
+# An element in explicit VR can hold no more text than this.
+MOST_TEXT_BYTES = 2**16
 _MOST_BYTES = 2**20
+_LONG_VRS = ("OB", "OW", "SQ", "UT")
 _DATE = re.compile(r"(\d{4})[-./]?(\d{2})[-./]?(\d{2})")
 # A result cannot be filed in the source's study, or point at the source, without these.
 _FILING_UIDS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInstanceUID")
@@ -40,20 +44,28 @@ _FILING_UIDS = ("SOPClassUID", "SOPInstanceUID", "StudyInstanceUID", "SeriesInst
 def quiet() -> Iterator[None]:
     """pydicom warns of each irregular value by quoting it, and the value may be a name."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="(pydicom|highdicom|openjpeg|jpeg_ls)")
+        warnings.filterwarnings("ignore", module="(pydicom|highdicom)")
         yield
 
 
 def value(header: Dataset, keyword: str) -> Any:
     try:
         raw = header.get_item(keyword)
-        # Opening a sequence costs a hundred times its size in memory.
-        if isinstance(raw, RawDataElement) and raw.length > _MOST_BYTES and keyword != "PixelData":
+        if isinstance(raw, RawDataElement) and _is_too_long(raw, keyword):
             return None
         element = header[keyword]
+        return None if element.is_empty else element.value
     except MALFORMED:
         return None
-    return None if element.is_empty else element.value
+
+
+def _is_too_long(raw: RawDataElement, keyword: str) -> bool:
+    """Opening a sequence, or a list of numbers, costs a hundred times its size in memory."""
+    if raw.length <= MOST_TEXT_BYTES:
+        return False
+    if keyword == "PixelData":
+        return raw.VR not in (None, "OB", "OW", "UN")
+    return raw.length > _MOST_BYTES or dictionary_VR(keyword) not in _LONG_VRS
 
 
 def text(header: Dataset, keyword: str) -> str:

@@ -13,9 +13,8 @@ from boneage.errors import InputError
 from boneage.imaging.header import quiet, text
 from boneage.imaging.reading import read_file
 from boneage.imaging.subject import subject_of
+from boneage.imaging.suffixes import PICTURE_SUFFIXES
 from boneage.reports.identity import is_ours
-
-_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Header:
 
 def header_of(path: Path) -> Header:
     """Empty for a picture, or for a file that cannot be read."""
-    if path.suffix.lower() not in _PICTURE_SUFFIXES:
+    if path.suffix.lower() not in PICTURE_SUFFIXES:
         with suppress(InputError), quiet():
             if isinstance(image := read_file(path), Dataset):
                 return Header(

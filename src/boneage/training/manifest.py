@@ -1,11 +1,11 @@
 """Read a table of labelled images: our manifest, an RSNA table, or a site's table of reports."""
 
 import csv
-import filecmp
 import io
 import re
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -13,7 +13,9 @@ from pathlib import Path
 
 from boneage.clinical.subject import Sex, parse_sex
 from boneage.errors import InputError
+from boneage.imaging.suffixes import without_suffix
 from boneage.training.headers import Header, hands_by_accession, header_of
+from boneage.training.image_index import ImageIndex
 from boneage.training.report_labels import bone_age_in
 
 # Each column's headings, in lower case without spaces or punctuation.
@@ -28,7 +30,8 @@ _HEADINGS = {
     "report": ("report", "reporttext", "报告"),
 }
 _MALE: dict[str, Sex] = {"true": "M", "1": "M", "false": "F", "0": "F"}
-_IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".dcm")
+# A file's name and a report are kept as they were written.
+_AS_WRITTEN = ("image", "report")
 _OLDEST_MONTHS = 240
 _MOST_TITLE_LINES = 20
 _MOST_FAULTS_SHOWN = 10
@@ -60,8 +63,7 @@ def read_manifest(
     cases: dict[Path, Case] = {}
     disputed: set[Path] = set()
     for number, cells in _rows(path, lines, start + 1, separator):
-        # Of two columns for the patient, the first counts.
-        row = dict(reversed([*zip_longest(headings, cells[: len(headings)], fillvalue="")]))
+        row = _row(headings, cells)
         found: dict[Path, Header] = {}
         try:
             found = folder.find(row)
@@ -82,9 +84,22 @@ def read_manifest(
         shown = "\n  ".join(faults[:_MOST_FAULTS_SHOWN])
         raise InputError(f"{path} has {len(faults)} unusable row(s):\n  {shown}")
     if usable := [case for image, case in cases.items() if image not in disputed]:
-        _check_unit(path, lines[start], usable)
+        _check_unit(path, _narrow(lines[start]), usable)
         return _with_real_patients(usable)
     raise InputError(f"{path} lists no {'usable ' * bool(faults)}images")
+
+
+def _row(headings: list[str], cells: list[str]) -> Row:
+    """Of two columns for the patient, the first counts."""
+    row: Row = {}
+    for heading, cell in zip_longest(headings, cells[: len(headings)], fillvalue=""):
+        row.setdefault(heading, cell if heading in _AS_WRITTEN else _narrow(cell))
+    return row
+
+
+def _narrow(text: str) -> str:
+    """A Chinese or Japanese keyboard types full-width digits, letters and points."""
+    return unicodedata.normalize("NFKC", text)
 
 
 def _check_unit(path: Path, header: str, cases: Sequence[Case]) -> None:
@@ -135,7 +150,7 @@ def _rows(path: Path, lines: list[str], at: int, separator: str) -> Iterator[tup
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """The first line that names the columns, below any title, and the separator that it uses."""
     for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
-        for separator in ",;\t|":
+        for separator in ",;\t|\N{FULLWIDTH COMMA}":
             cells = next(csv.reader([line[:10_000]], delimiter=separator), [])
             headings = [_column(cell) for cell in cells]
             found = set(headings)
@@ -151,7 +166,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _column(heading: str) -> str:
-    plain = re.sub(r"[\W_\d]", "", heading.lower())
+    plain = re.sub(r"[\W_\d]", "", _narrow(heading).lower())
     return next((name for name, known in _HEADINGS.items() if plain in known), "")
 
 
@@ -160,8 +175,8 @@ class _Folder:
     path: Path
 
     @cached_property
-    def by_id(self) -> dict[str, list[Path]]:
-        return _index(self.path)
+    def by_name(self) -> ImageIndex:
+        return ImageIndex(self.path)
 
     @cached_property
     def by_accession(self) -> dict[str, dict[Path, Header]]:
@@ -170,9 +185,7 @@ class _Folder:
     def find(self, row: Row) -> dict[Path, Header]:
         name = _whole(row.get("id", ""))
         if row.get("image"):
-            image = self.path / row["image"].replace("\\", "/")
-            if not image.is_file():
-                raise InputError(f"there is no file {image}")
+            image = self._at(Path(row["image"].replace("\\", "/")))
         elif row.get("accession") and not ("months" in row and name):
             study = self.by_accession.get(_whole(row["accession"]).casefold())
             if not study:
@@ -181,12 +194,29 @@ class _Folder:
                 raise InputError("images of several patients have this accession")
             return study
         else:
-            image = _only(self.by_id.get(name, []), name, self.path)
+            image = self._named(name)
         return {image: header_of(image)}
+
+    def _at(self, place: Path) -> Path:
+        """A bare name may lie in any folder."""
+        stated = self.path / place
+        if stated.is_file():
+            return stated
+        within = stated.parent if len(place.parts) > 1 else None
+        if image := self.by_name.find(_whole(place.name), within):
+            return image
+        raise InputError(f"there is no file {stated}")
+
+    def _named(self, name: str) -> Path:
+        if "/" in name or "\\" in name:
+            return self._at(Path(name.replace("\\", "/")))
+        if image := self.by_name.find(name):
+            return image
+        raise InputError(f"there is no image named {name!r} below {self.path}; see --images")
 
 
 def _cases(row: Row, images: dict[Path, Header]) -> list[Case]:
-    name = _whole(row.get("id", ""))
+    name = without_suffix(_whole(row.get("id", "")))
     months = _months(row["months"]) if "months" in row else bone_age_in(row["report"])
     return [
         Case(name or image.stem, image, _sex(row, header), months, _patient(row, header))
@@ -228,23 +258,3 @@ def _months(cell: str) -> float:
     ):
         raise InputError(f"bone age must be 0 to {_OLDEST_MONTHS} months, not {cell!r}")
     return float(cell.replace(",", "."))
-
-
-def _index(folder: Path) -> dict[str, list[Path]]:
-    files: Iterable[Path] = sorted(folder.rglob("*"))
-    found = defaultdict(list)
-    for file in files:
-        if file.suffix.lower() in _IMAGE_SUFFIXES:
-            found[file.stem].append(file)
-    return found
-
-
-def _only(candidates: list[Path], name: str, folder: Path) -> Path:
-    """Some downloads hold each image twice, which is harmless while the copies agree."""
-    if not candidates:
-        raise InputError(f"there is no image named {name!r} below {folder}; see --images")
-    first, *others = candidates
-    for other in others:
-        if not filecmp.cmp(first, other, shallow=False):
-            raise InputError(f"both {first} and {other} could be meant; choose with --images")
-    return first

@@ -13,17 +13,18 @@ from boneage.clinical.assessment import Assessment
 from boneage.clinical.interpretation import unreadable
 from boneage.clinical.subject import Subject
 from boneage.errors import InputError
+from boneage.imaging.suffixes import without_suffix
 from boneage.models.choice import ModelChoice, cores
 from boneage.reports.formats import FORMATS, PLAIN, Formats
 from boneage.settings.logs import Logging
 from boneage.worker import process_tuning
+from boneage.worker.memory_cap import memory_cap
 from boneage.worker.process import CrashError, WorkerProcess
 
 _SECONDS_PER_FILE = 300
 _MOST_PROCESSES = 8
 # Starting a process costs about as much as this many images.
 _FILES_PER_PROCESS = 8
-_SUFFIXES = (".dcm", ".dicom", ".png", ".jpg", ".jpeg")
 
 
 @dataclass(frozen=True)
@@ -35,29 +36,16 @@ class Found:
 
 
 def find_files(paths: Iterable[Path], *, but: Path | None = None) -> list[Found]:
-    """Every file that is not hidden. A path with none is kept, so that its error is reported."""
-    found = []
-    for path in paths:
-        inside = list(_walk(path, but.resolve() if but else None)) if path.is_dir() else []
-        found += [Found(each, _stem(each.relative_to(path))) for each in inside]
-        if not inside:
-            found.append(Found(path, _stem(Path(path.name))))
-    return found
+    """The files in folders, discs and zips too. `read_file` and `read_bytes` take each path."""
+    from boneage.imaging.folders import files_at
+
+    return [Found(file, _stem(file, path)) for path in paths for file in files_at(path, but)]
 
 
-def _walk(folder: Path, skipped: Path | None) -> Iterator[Path]:
-    unreadable: list[OSError] = []
-    for parent, folders, files in os.walk(folder, onerror=unreadable.append):
-        folders[:] = sorted(
-            name for name in folders if name[0] != "." and Path(parent, name).resolve() != skipped
-        )
-        yield from (Path(parent, name) for name in sorted(files) if name[0] != ".")
-    yield from (Path(error.filename) for error in unreadable)
-
-
-def _stem(relative: Path) -> str:
-    plain = relative.with_suffix("") if relative.suffix.lower() in _SUFFIXES else relative
-    return os.fsencode("_".join(plain.parts))[-200:].decode(errors="ignore")
+def _stem(file: Path, given: Path) -> str:
+    """From the file's place below the folder or zip that was given, or else from its name."""
+    relative = file.relative_to(given if given in file.parents else given.parent)
+    return os.fsencode(without_suffix("_".join(relative.parts)))[-200:].decode(errors="ignore")
 
 
 @dataclass(frozen=True)
@@ -110,7 +98,8 @@ class FileWork:
         from boneage.models.model import load_model
         from boneage.pipeline import assess_image
 
-        source = read_file(file.path)
+        with memory_cap():
+            source = read_file(file.path)
         content = assess_image(source, load_model(self.model), self.given)
         if self.out is None:
             return content.assessment
