@@ -92,7 +92,7 @@ NARROW = Routing(bone_age_studies_only=True)
         "Ocena wieku kostnego",
         "Âge osseux",
         "Età ossea",
-        "Kemik yaşı",
+        "KEMİK YAŞI",
         "Костный возраст",
         "左手骨龄片",
         "골연령 검사",
