@@ -1,8 +1,8 @@
 import os
+import shutil
 import uuid
 
 import psycopg
-import pydicom
 import pytest
 from hypothesis import settings
 from support import needs, servers
@@ -12,15 +12,12 @@ from boneage.demo.pacs import StandInPacs
 from boneage.imaging.radiograph import Radiograph
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
-from boneage.store.database import StoreAddress, open_store
+from boneage.store.database import Store, StoreAddress, open_store
 
 # Two test processes share the cores with their servers, where spinning thread pools would crawl.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
-# Tests write the irregular headers that equipment does.
-pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
-pydicom.config.settings.writing_validation_mode = pydicom.config.IGNORE
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,6 +26,13 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"nothing may skip in CI: {report.longrepr}"
     return report
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"postgresql", "clinic"} & set(item.fixturenames) or "integration" in item.path.parts:
+            item.add_marker(pytest.mark.servers)
 
 
 @pytest.fixture(autouse=True)
@@ -67,12 +71,11 @@ def postgresql():
 @pytest.fixture
 def database_url(postgresql):
     name = f"test_{uuid.uuid4().hex}"
-    with psycopg.connect(f"{postgresql}/postgres", autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+    execute(postgresql, f"CREATE DATABASE {name}")
     return f"{postgresql}/{name}"
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.servers)])
 def empty_store(request, tmp_path):
     url = request.getfixturevalue("database_url") if request.param == "postgresql" else None
     opened = open_store(StoreAddress(tmp_path / "data", url))
@@ -80,7 +83,31 @@ def empty_store(request, tmp_path):
     opened.engine.dispose()
 
 
+@pytest.fixture(scope="session")
+def prepared():
+    """By kind of database, an empty store for others to copy, which is quicker than migrating."""
+    return {}
+
+
 @pytest.fixture
-def store(empty_store):
-    empty_store.prepare()
+def store(empty_store, prepared, tmp_path_factory):
+    address, kind = empty_store.address, empty_store.engine.name
+    server, _, name = (address.database_url or "").rpartition("/")
+    if kind not in prepared:
+        if server:
+            execute(server, "CREATE DATABASE prepared")
+        folder = tmp_path_factory.mktemp("prepared") / "data"
+        template = Store(StoreAddress(folder, f"{server}/prepared" if server else None))
+        template.prepare()
+        template.engine.dispose()
+        prepared[kind] = folder
+    shutil.copytree(prepared[kind], address.data_dir)
+    if server:
+        execute(server, f"DROP DATABASE {name}", f"CREATE DATABASE {name} TEMPLATE prepared")
     return empty_store
+
+
+def execute(server, *statements):
+    with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
+        for statement in statements:
+            connection.execute(statement)

@@ -1,6 +1,7 @@
 """The one way from an image to an assessment: locate, align, estimate, interpret."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import tee
 
@@ -14,6 +15,7 @@ from boneage.imaging.header import quiet
 from boneage.imaging.pixels import renderings
 from boneage.imaging.radiograph import Radiograph
 from boneage.imaging.subject import subject_of
+from boneage.models.geometry import upright_view
 from boneage.models.method import Prediction
 from boneage.models.model import Model
 from boneage.models.outlines import overlay_geometry
@@ -58,6 +60,7 @@ def predict(
     result = replace(
         result,
         estimates=estimates,
+        mirrored=upright_view(prepared.hand.points).mirrored,
         warnings=(*prepared.warnings, *radiograph.warnings),
         distribution=_distribution(predictions[sex], estimates[sex].months) if sex else [],
         geometry=overlay_geometry(radiograph, prepared, predictions[sex] if sex else None),
@@ -65,10 +68,17 @@ def predict(
     return result, radiograph
 
 
-def radiograph_under(candidates: Iterator[Radiograph], geometry: OverlayGeometry) -> Radiograph:
-    """The rendering that an earlier result was read from."""
-    every = list(candidates)
-    return next((each for each in every if each.voi == geometry.voi), every[0])
+def radiograph_under(
+    candidates: Iterator[Radiograph], geometry: OverlayGeometry
+) -> Radiograph | None:
+    """The rendering that an earlier result was read from, if the image has any."""
+    first = None
+    with suppress(NotAssessableError):
+        for each in candidates:
+            if each.voi == geometry.voi:
+                return each
+            first = first or each
+    return first
 
 
 def _candidates(source: Dataset | Radiograph) -> Iterator[Radiograph]:

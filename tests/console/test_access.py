@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import subprocess
 from datetime import timedelta
 from io import BytesIO
@@ -188,7 +189,10 @@ def test_a_console_on_its_own_serves_tls_with_accounts_from_the_command_line(sto
     assert "12 to 1024" in servers.run(*add, env=env, typed="short\n").stderr
     assert servers.run(*add, env=env, typed=f"{PASSWORD}\n").returncode == 0
     command, url = [*servers.BONEAGE, "console", "--http-port", port], f"https://127.0.0.1:{port}"
-    with servers.running(command, tmp_path / "log", env=env), requests.Session() as session:
+    with (
+        servers.running(command, tmp_path / "log", env=os.environ | env),
+        requests.Session() as session,
+    ):
         session.trust_env, session.verify = False, str(pem)
         servers.eventually(lambda: session.get(f"{url}/health").ok)
         session.post(f"{url}/login", {"login": "ann", "password": PASSWORD})

@@ -4,11 +4,11 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import update
 from support import console
-from support.images import hand, no_hand, saved
+from support.images import hand, hand_pixels, no_hand, saved
 from support.reports import assert_valid, impression, number
 from support.servers import eventually
 
-from boneage.store.tables import Delivery, Output
+from boneage.store.tables import Delivery
 
 expect.set_options(timeout=30_000)
 
@@ -144,13 +144,32 @@ def test_a_refused_delivery_can_be_retried_and_a_sent_one_resent(page, clinic):
     job, first = clinic.study(AccessionNumber="RETRY")
     eventually(lambda: page.goto(f"{clinic.url}/?q=retry") and page.get_by_text("2 sent").count())
     with clinic.store.writing() as session:
-        of_job = Delivery.output.has(Output.job_id == job)
+        of_job = Delivery.job_id == job
         session.execute(update(Delivery).where(of_job).values(state="refused"))
     page.goto(f"{clinic.url}/?delivery=refused")
     for button in ("Retry", "Resend"):
         press(page, button)
         assert clinic.results()["SR"] == first["SR"]
         expect(page.locator(".tag.sent")).to_have_count(2)
+
+
+def test_a_near_match_can_be_linked_and_a_disputed_image_withdrawn(page, clinic):
+    clinic.study(PatientName="RENAMED^CHILD", PatientID="SHARED", StudyDate="20240601")
+    job, _ = clinic.study(PatientName="OTHER^CHILD", PatientID="SHARED")
+    page.goto(f"{clinic.url}/studies/{job}")
+    expect(page.locator("#follow-up circle")).to_have_count(1)
+    press(page, "Link")
+    expect(page.locator("#follow-up circle")).to_have_count(2)
+    pixels = hand_pixels(3)
+    first, _ = clinic.study(pixels)
+    clinic.study(pixels)
+    page.goto(clinic.url)
+    page.get_by_role("link", name="disputed report").click()
+    page.locator(f"a[href='/studies/{first}']").click()
+    page.get_by_text("Withdraw", exact=True).click()
+    page.get_by_label("Why is it wrong?").fill("it was <moved>")
+    press(page, "Withdraw every report on this image")
+    expect(page.get_by_role("alert")).to_have_text("This result no longer stands. It was <moved>.")
 
 
 def test_an_upload_is_assessed_and_a_broken_one_is_explained(page, clinic, tmp_path):

@@ -20,6 +20,7 @@ from support.jobs import (
     receive,
     sr_of,
     states,
+    stored,
     work_off,
 )
 
@@ -28,11 +29,7 @@ from boneage.errors import InputError
 from boneage.imaging.header import text
 from boneage.reports.identity import new_uid
 from boneage.settings.rules import Rule
-from boneage.store import leases, queries
-
-
-def stored(store, kind="images"):
-    return list(store.path(kind).rglob("*.dcm"))
+from boneage.store import deliveries, leases, queries, resending
 
 
 def test_the_bytes_are_kept_privately_under_a_name_of_our_own(store):
@@ -50,11 +47,14 @@ def test_the_bytes_are_kept_privately_under_a_name_of_our_own(store):
 def test_an_image_seen_before_is_not_assessed_again_even_recompressed(store):
     image = hand()
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(intake(store).receive, [encoded(image)] * 8, ["PACS"] * 8))
+        list(pool.map(arrive, [intake(store)] * 8, [encoded(image)] * 8))
     work_off(store)
     image.compress(RLELossless, generate_instance_uid=False)
-    receive(store, image)
-    assert ([job["status"] for job in jobs(store)], len(stored(store))) == (["assessed"], 1)
+    for _ in range(2):
+        receive(store, image)
+        work_off(store)
+    assert [job["status"] for job in jobs(store)] == ["assessed", "ignored"]
+    assert (len(stored(store)), len(stored(store, "results"))) == (1, 2)
 
 
 def test_our_own_output_is_dropped_by_its_marker_or_its_uid(store):
@@ -103,9 +103,9 @@ def test_a_change_of_patient_cancels_the_unsent_and_lists_the_sent(store, pacs):
     delivered = {pacs.received.get().SOPInstanceUID for _ in range(2)}
     assert {each["sop_instance_uid"] for each in queries.withdrawn(store)} == delivered
     assert (sr_of(new).PatientID, predecessor_of(new)) == ("OTHER", None)
-    queries.announce_destinations(store, [str(pacs.address)], [])
+    deliveries.announce_destinations(store, [str(pacs.address)], [])
     with pytest.raises(InputError, match="misfiled"):
-        queries.resend(store, [old["id"]], [str(pacs.address)])
+        resending.resend(store, [old["id"]], [str(pacs.address)])
 
 
 def test_a_correction_overtakes_the_job_in_hand(store):
@@ -175,14 +175,14 @@ def test_a_failed_job_gives_way_when_its_image_is_sent_again(store):
     while claim_next(store, -60):
         leases.sweep(store)
     receive(store, image)
-    assert queries.retry(store, []) == (0, 0)
+    assert resending.retry(store, []) == (0, 0)
     assert [job["status"] for job in jobs(store)] == ["cancelled", "waiting"]
 
 
 def test_what_cannot_be_filed_is_refused_and_recorded(store):
     with pytest.raises(InputError, match="StudyInstanceUID"):
         receive(store, hand(StudyInstanceUID=...))
-    with pytest.raises(InputError, match="not DICOM"):
+    with pytest.raises(InputError, match="DICOM"):
         arrive(intake(store), b"hello")
     assert [job["status"] for job in jobs(store)] == ["error", "error"]
 
@@ -244,7 +244,8 @@ def test_the_first_rule_that_holds_chooses_model_and_destinations(
     job = intake(store, rules=RULES).describe(
         encoded(hand(hand_pixels(16), **header)), caller, called
     )
-    assert (job.status, job.model_folder, job.destinations) == expected
+    status = "ignored" if job.image.ignored_because else "waiting"
+    assert (status, job.model_folder, job.destinations) == expected
 
 
 def test_a_repeated_exposure_gets_its_own_result_and_says_which_it_is(store):
@@ -289,5 +290,8 @@ def test_an_image_that_comes_by_another_route_gets_a_result_there_too(store):
     ):
         arrive(intake(store, destinations), encoded(image))
         work_off(store)
-    sent_to = ["".join(each["destination"][0] for each in job["deliveries"]) for job in jobs(store)]
-    assert (sent_to, list(map(predecessor_of, jobs(store)))) == (["", "AA", "BB"], [None] * 3)
+    routes = ["".join(each["destination"][0] for each in job["deliveries"]) for job in jobs(store)]
+    assert routes == ["", "AA", "BB"]
+    assert {(job["version"], job["files"]["sr"]) for job in jobs(store)} == {
+        (1, jobs(store)[0]["files"]["sr"])
+    }

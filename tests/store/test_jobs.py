@@ -8,7 +8,7 @@ from pathlib import Path
 import pydicom
 import pytest
 from sqlalchemy import update
-from support.images import changed, encoded, hand, hand_pixels
+from support.images import changed, encoded, hand, hand_pixels, own_hand
 from support.jobs import (
     NOWHERE,
     claim_next,
@@ -20,22 +20,26 @@ from support.jobs import (
     receive,
     sr_of,
     states,
+    studied,
     work_off,
 )
 from support.servers import free_port
 
 from boneage.delivery.commitment import Confirmer, record
+from boneage.delivery.outbox import Outbox
 from boneage.demo.pacs import StandInPacs
 from boneage.dicom_node.commitment import Commitment
 from boneage.dicom_node.peer import Peer
 from boneage.errors import InputError
 from boneage.models.choice import ModelChoice
 from boneage.reports.identity import new_uid
+from boneage.service import peers
+from boneage.settings import Settings
 from boneage.settings.address import Destination
-from boneage.store import figures, leases, queries
+from boneage.store import deliveries, figures, leases, queries, resending
 from boneage.store.database import Store, StoreAddress
 from boneage.store.reprocessing import Batch, Filter, choose_stored
-from boneage.store.tables import Job, now
+from boneage.store.tables import Delivery, Job, now
 from boneage.worker.process import CrashError, WorkerProcess
 
 EXPIRED = -60
@@ -70,7 +74,7 @@ def test_three_crashes_fail_a_job_visibly_and_it_can_be_retried(store):
         leases.sweep(store)
     assert claim_next(store, 60) is None
     assert (jobs(store)[0]["status"], figures.overview(store)["jobs_failed"]) == ("failed", 1)
-    assert queries.retry(store, []) == (1, 0)
+    assert resending.retry(store, []) == (1, 0)
     work_off(store)
     assert (jobs(store)[0]["status"], jobs(store)[0]["reason"]) == ("assessed", None)
 
@@ -95,18 +99,18 @@ def test_a_delivery_that_was_given_up_can_be_retried_or_sent_elsewhere(store, pa
     work_off(store)
     deliver(store, wrong, days=0)
     assert states(jobs(store)[0]) == ["refused", "pending"] * 2
-    assert queries.retry(store, [1]) == (0, 2)
+    assert resending.retry(store, [1]) == (0, 2)
     receive(store, hand(), wrong)
     served = [str(pacs.address), "VNA@127.0.0.1:1"]
-    assert queries.announce_destinations(store, served, []) == [str(wrong)]
+    assert deliveries.announce_destinations(store, served, []) == [str(wrong)]
     with pytest.raises(InputError, match="last started with"):
-        queries.resend(store, [1], [])
-    assert queries.redirect(store, str(wrong), str(pacs.address)) == 2
+        resending.resend(store, [1], [])
+    assert resending.redirect(store, str(wrong), str(pacs.address)) == 2
     work_off(store)
     deliver(store, pacs.address)
     assert list(map(states, jobs(store))) == [["cancelled", "pending", "sent"] * 2, ["sent"] * 2]
-    assert queries.announce_destinations(store, served, []) == []
-    assert queries.resend(store, [2], []) == 2
+    assert deliveries.announce_destinations(store, served, []) == []
+    assert resending.resend(store, [2], []) == 2
     assert {each["destination"] for each in jobs(store)[1]["deliveries"]} == {str(pacs.address)}
 
 
@@ -224,7 +228,7 @@ def test_a_jobs_history_tells_its_story(store, pacs):
     work_off(store)
     deliver(store, pacs.address)
     history = [line.split()[1] for line in queries.describe_jobs(store, [1])[0]["history"]]
-    assert history == ["received", "attempt", "assessed", "sr", "overlay"]
+    assert history == ["received", "attempt", "report", "assessed", "sr", "overlay"]
     assert len(figures.latencies(store)) == 2
 
 
@@ -242,8 +246,31 @@ def test_what_a_pacs_has_not_committed_is_sent_again(store, pacs):
     assert [each.SOPInstanceUID for each in pacs.received.queue] == [report, overlay, overlay]
     confirmer.step()
     assert "does not accept" in jobs(store)[0]["deliveries"][1]["cause"]
-    queries.announce_destinations(store, [str(pacs.address)], committing=[])
+    deliveries.announce_destinations(store, [str(pacs.address)], committing=[])
     assert states(jobs(store)[0]) == ["committed", "sent"]
+
+
+def test_a_pacs_that_will_never_commit_or_keeps_losing_is_not_sent_to_for_ever(store, pacs):
+    studied(store, "20260601", pacs.address)
+    confirmer = Confirmer(store, Peer("BONEAGE", pacs.address, 5), timedelta(1))
+    sr = frozenset([sr_of(jobs(store)[0]).SOPInstanceUID])
+    for _ in range(6):
+        deliver(store, pacs.address, commits=True)
+        asked = frozenset(uid for _, uid in confirmer._take("1.2.3"))
+        record(store, Commitment("1.2.3", frozenset(), lost=asked - sr, refused=sr))
+    assert states(jobs(store)[0]) == ["refused"] * 2
+    assert [each.Modality for each in pacs.received.queue] == ["SR", *["OT"] * 4]
+
+
+def test_work_goes_on_after_the_clock_is_set_back(store, pacs):
+    studied(store, "20260601", pacs.address)
+    receive(store, own_hand())
+    with store.writing() as session:
+        session.execute(update(Delivery).values(due_at=now() + timedelta(hours=1)))
+        session.execute(update(Job).values(free_at=now() + timedelta(hours=1)))
+    send, _ = peers.sender_to(Settings(), str(pacs.address))
+    Outbox(store, str(pacs.address), send, timedelta(1), timedelta(seconds=45)).step()
+    assert (states(jobs(store)[0]), claim_next(store, 60).job_id) == (["sent"] * 2, 2)
 
 
 def test_a_batch_stands_back_for_a_fresh_study_and_the_node_takes_only_what_it_leaves(store):

@@ -1,106 +1,58 @@
-"""Follow-up and verified results, on both databases."""
+"""Verified reports, on both databases."""
 
 import json
+import shutil
 import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from itertools import permutations
 
+import numpy as np
+import pydicom
 import pytest
 from sqlalchemy import update
-from support.images import changed, encoded, hand, hand_pixels
+from support.images import changed, encoded, hand, own_hand
 from support.jobs import (
     NOWHERE,
+    arrive,
     claim_next,
     finish,
     intake,
     jobs,
+    mark,
     predecessor_of,
     receive,
+    review,
     sr_of,
     states,
+    studied,
     work_off,
 )
 from support.reports import number
 
-from boneage.clinical.assessment import Review
+from boneage.console import audit
 from boneage.console.quality import Tally, quality
 from boneage.delivery.outbox import Outbox
 from boneage.errors import InputError
+from boneage.models.bundle import SHIPPED
 from boneage.models.choice import ModelChoice
 from boneage.reports.formats import Formats
 from boneage.service import peers
 from boneage.settings import Settings
-from boneage.store import queries, reviews
-from boneage.store.reprocessing import Batch, Passed
-from boneage.store.results import result_of
-from boneage.store.tables import Delivery, Job
+from boneage.settings.rules import Rule
+from boneage.store import corrections, deliveries, queries, resending
+from boneage.store.reprocessing import Batch, Skipped
+from boneage.store.tables import Delivery
 from boneage.training.manifest import read_manifest
 from boneage.worker import processing
 
-
-def studied(store, day, **header):
-    receive(store, image := hand(hand_pixels(4), StudyDate=day, **header))
-    work_off(store)
-    return image
-
-
-def priors(job):
-    return [(each["study_date"], each["bone_age_months"]) for each in job["result"]["priors"]]
-
-
-def review(store, number, months=100, sex="M"):
-    with store.reading() as session:
-        seen = result_of(session.get(Job, number))
-    given = Review(
-        "A^B", "20270102", months, sex, None, seen.estimate, seen.method, seen.model_version
-    )
-    return reviews.add_review(store, number, given, "login")
-
-
-@pytest.mark.parametrize("order", list(permutations(["2023", "2024", "2025"]))[::2])
-def test_only_earlier_studies_are_priors_whatever_the_order_of_arrival(store, order):
-    for year in order:
-        studied(store, f"{year}0601")
-    for at, job in enumerate(jobs(store)):
-        known = sorted(f"{year}-06-01" for year in order[:at] if year < order[at])
-        assert [day for day, _ in priors(job)] == known
-
-
-def test_another_child_is_never_a_prior(store):
-    strangers = [
-        {"PatientID": "OTHER"},
-        {"IssuerOfPatientID": "ELSEWHERE"},
-        {"IssuerOfPatientID": ""},
-        {"PatientBirthDate": "20160315"},
-        {"PatientSex": "F"},
-        {"PatientID": ""},
-    ]
-    for header in strangers:
-        studied(store, "20240601", **header)
-    misfiled = studied(store, "20230601")
-    receive(store, changed(misfiled, PatientID="SOMEONE"))
-    studied(store, "20260601", PatientID="")
-    studied(store, "20260601")
-    assert [priors(job) for job in jobs(store)[-2:]] == [[], []]
-
-
-def test_follow_up_quotes_the_radiologist_and_no_experiment(store):
-    studied(store, "20230601")
-    studied(store, "20240601")
-    review(store, 1, 90)
-    Batch(intake(store, ()), ModelChoice("four-region"), "run").add_stored(2, "job 2")
-    work_off(store)
-    studied(store, "20260601")
-    reported = jobs(store)[1]["result"]["bone_age_months"]
-    assert priors(jobs(store)[-1]) == [("2023-06-01", 90), ("2024-06-01", reported)]
+FHIR = "fhir+http://127.0.0.1:1"
 
 
 def test_a_review_issues_a_verified_report_and_stops_the_unverified_one(store):
     studied(store, "20260601")
-    queries.announce_destinations(store, [NOWHERE], [])
+    deliveries.announce_destinations(store, [NOWHERE], [])
     assert review(store, 1) == 2
-    with pytest.raises(InputError, match="another review"):
+    with pytest.raises(InputError, match="taken this one's place"):
         review(store, 1)
     work_off(store)
     first, second = jobs(store)
@@ -110,7 +62,7 @@ def test_a_review_issues_a_verified_report_and_stops_the_unverified_one(store):
     with pytest.raises(InputError, match="taken this one's place"):
         review(store, 1)
     with pytest.raises(InputError, match="review has replaced"):
-        queries.resend(store, [1], [])
+        resending.resend(store, [1], [])
     with pytest.raises(InputError, match="header gives the sex"):
         review(store, 2, sex="F")
     review(store, 2, 101)
@@ -125,7 +77,7 @@ def test_nothing_supersedes_a_verified_result(store):
     review(store, 1)
     finish(store, running)
     work_off(store)
-    refusal = Passed("ignored", "a radiologist has verified its result")
+    refusal = Skipped("ignored", "a radiologist has verified its result")
     assert batch.add_stored(1, "again") == batch.add_object(encoded(image), "file") == refusal
     receive(store, image)
     receive(store, image, "OTHER@127.0.0.1:2")
@@ -144,7 +96,7 @@ def test_a_review_does_not_follow_its_image_to_another_patient(store):
         "UNVERIFIED",
         None,
     )
-    assert reviews.corrections(store, accepted=True) == []
+    assert corrections.corrections(store, accepted=True) == []
 
 
 def test_corrections_export_as_a_manifest_and_count_toward_quality(store, tmp_path):
@@ -156,7 +108,7 @@ def test_corrections_export_as_a_manifest_and_count_toward_quality(store, tmp_pa
     review(store, 2, second["bone_age_months"])
     review(store, 3, 60, "F")
     work_off(store)
-    assert reviews.export_corrections(store, tmp_path / "out", accepted=False) == 2
+    assert corrections.export_corrections(store, tmp_path / "out", accepted=False) == 2
     cases = read_manifest(tmp_path / "out" / "corrections.csv")
     assert [(each.sex, each.months, each.patient) for each in cases] == [
         ("M", round(first["bone_age_months"] - 12, 1), "id-4711"),
@@ -166,6 +118,7 @@ def test_corrections_export_as_a_manifest_and_count_toward_quality(store, tmp_pa
     room = found.by_device["ROOM 1"].whole
     assert (room.images, room.reviewed, room.corrected) == (2, 2, 1)
     assert (room.mean_correction, room.mean_z) == pytest.approx((-6, first["z_score"]))
+    assert (found.overall.whole.reviewed, found.overall.whole.corrected) == (3, 2)
     assert found.by_version[first["model_version"]].whole == found.overall.whole
     assert found.reasons == [("the sex is missing or not M/F, and is never guessed", 1)]
 
@@ -193,8 +146,8 @@ def test_a_fhir_server_gets_the_bundle_alone_and_a_pacs_the_rest(store):
     with HTTPServer(("127.0.0.1", 0), Server) as server:
         address = f"fhir+http://127.0.0.1:{server.server_port}/r4"
         receive(store, hand(), address, NOWHERE)
-        work_off(store, Formats(pdf=True))
         send, _ = peers.sender_to(Settings(authorizations={address: "Bearer T"}), address)
+        work_off(store, Formats(("pdf",)))
         (thread := threading.Thread(target=server.handle_request, daemon=True)).start()
         Outbox(store, address, send, timedelta(1), timedelta(1)).step()
         thread.join(10)
@@ -206,54 +159,35 @@ def test_a_fhir_server_gets_the_bundle_alone_and_a_pacs_the_rest(store):
     ]
 
 
-def test_a_report_that_cites_another_child_is_issued_again_without_it(store):
-    prior = studied(store, "20240601")
-    studied(store, "20260601")
-    review(store, 2)
+def test_a_review_needs_no_model_and_keeps_what_was_shown(store, tmp_path):
+    folder = shutil.copytree(SHIPPED / "default", tmp_path / "model")
+    arrive(intake(store, rules=[Rule(name="trial", model=folder)]), encoded(own_hand()))
     work_off(store)
-    receive(store, changed(prior, PatientID="OTHER"))
-    work_off(store)
-    *_, cited, again, _ = jobs(store)
-    assert (len(priors(cited)), states(cited), cited["superseded"]) == (1, ["cancelled"] * 2, True)
-    assert (priors(again), states(again), number(sr_of(again), "85151-9")) == (
-        [],
-        ["pending"] * 2,
-        100,
-    )
-
-
-def test_a_prior_that_is_withdrawn_while_a_job_runs_is_not_cited(store, monkeypatch):
-    prior, assess = studied(store, "20240601"), processing.assess_image
-
-    def interrupted(*words, **more):
-        receive(store, changed(prior, PatientID="OTHER"))
-        return assess(*words, **more)
-
-    monkeypatch.setattr(processing, "assess_image", interrupted)
-    studied(store, "20260601")
-    assert (priors(jobs(store)[1]), jobs(store)[1]["attempts"]) == ([], 2)
-
-
-def test_accepting_keeps_what_was_shown_though_the_model_has_changed(store):
-    studied(store, "20260601")
+    shutil.rmtree(folder)
     shown = jobs(store)[0]["result"]
     review(store, 1, shown["bone_age_months"])
-    processing.process(claim_next(store, 60), store.address, ModelChoice("mscs"), Formats())
-    verified = jobs(store)[1]["result"]
-    assert verified == shown | {
+    gone = ModelChoice(folder=tmp_path / "gone")
+    processing.process(claim_next(store, 60), store.address, gone, Formats())
+    first, second = jobs(store)
+    assert (second["state"], states(second)) == ("verified", ["pending"] * 2)
+    assert second["result"] == shown | {
         "verified_by": "A^B",
         "model_bone_age_months": shown["bone_age_months"],
     }
+    hands = (
+        pydicom.dcmread(job["files"]["overlay"]).pixel_array[:, :660] for job in (first, second)
+    )
+    assert np.abs(np.subtract(*hands, dtype=int)).max() == 0
 
 
 def test_a_review_follows_a_pacs_that_has_moved(store):
     studied(store, "20260601")
     with store.writing() as session:
         session.execute(update(Delivery).values(state="sent"))
-    queries.announce_destinations(store, [moved := "PACS@127.0.0.1:2"], [])
+    deliveries.announce_destinations(store, [moved := "PACS@127.0.0.1:2"], [])
     with pytest.raises(InputError, match="jobs redirect"):
         review(store, 1)
-    queries.redirect(store, NOWHERE, moved)
+    resending.redirect(store, NOWHERE, moved)
     review(store, 1)
     work_off(store)
     assert {each["destination"] for each in jobs(store)[1]["deliveries"]} == {moved}
@@ -267,6 +201,7 @@ def test_a_review_stands_if_the_pacs_only_adds_the_sex_that_it_supplied(store, s
     receive(store, changed(image, PatientSex=sex))
     work_off(store)
     assert sr_of(jobs(store)[-1]).VerificationFlag == flag
+    assert quality(store).overall.whole.images == 1
 
 
 def test_a_corrected_height_is_taken_until_a_radiologist_has_spoken(store):
@@ -279,14 +214,46 @@ def test_a_corrected_height_is_taken_until_a_radiologist_has_spoken(store):
     assert [job["result"]["height_cm"] for job in jobs(store)] == [120, 142, None]
 
 
-@pytest.mark.parametrize(("change", "listed"), [("PatientBirthDate", 0), ("PatientID", 1)])
-def test_a_fhir_report_is_listed_for_removal_unless_it_is_replaced(store, change, listed):
-    receive(store, image := hand(), "fhir+http://127.0.0.1:1")
+@pytest.mark.parametrize(("change", "count"), [("PatientBirthDate", 0), ("PatientID", 1)])
+def test_a_fhir_report_is_listed_for_removal_unless_it_is_replaced(store, change, count):
+    image = studied(store, "20260601", FHIR)
+    mark(store, "sent")
+    receive(store, changed(image, **{change: "20150101"}), FHIR)
     work_off(store)
-    with store.writing() as session:
-        session.execute(update(Delivery).values(state="sent", attempts=1))
-    receive(store, changed(image, **{change: "20150101"}), "fhir+http://127.0.0.1:1")
-    assert len(queries.withdrawn(store)) == listed
+    assert len(queries.withdrawn(store)) == count
+
+
+def test_no_retry_or_resend_puts_an_older_report_over_a_newer(store):
+    deliveries.announce_destinations(store, [FHIR], [])
+    studied(store, "20260601", FHIR)
+    mark(store, "refused")
+    Batch(intake(store, [FHIR]), ModelChoice(), "run").add_stored(1, "job 1")
+    work_off(store)
+    mark(store, "sent")
+    assert resending.retry(store, []) == (0, 0)
+    with pytest.raises(InputError, match="job 2 has replaced job 1"):
+        resending.resend(store, [1], [])
+    assert list(map(states, jobs(store))) == [["cancelled"], ["sent"]]
+
+
+def test_an_experiment_comes_to_stand_only_when_it_is_sent(store):
+    deliveries.announce_destinations(store, [NOWHERE], [])
+    studied(store)
+    Batch(intake(store, ()), ModelChoice(), "run").add_stored(1, "job 1")
+    work_off(store)
+    assert [job["state"] for job in jobs(store)] == ["preliminary", "superseded"]
+    assert resending.resend(store, [2], [NOWHERE]) == 2
+    assert [job["state"] for job in jobs(store)] == ["superseded", "preliminary"]
+    assert list(map(states, jobs(store))) == [["cancelled"] * 2, ["pending"] * 2]
+
+
+def test_the_audit_follows_an_image_through_its_reports(store):
+    image = studied(store)
+    studied(store, PatientID="OTHER")
+    receive(store, changed(image, AccessionNumber="RIGHT"))
+    for job in (1, 2, 3):
+        audit.record(store, "login", "viewed", job)
+    assert [each.job_id for each in audit.accesses(store, 9, job=1)] == [3, 1]
 
 
 def test_an_image_that_comes_by_two_routes_counts_once(store):

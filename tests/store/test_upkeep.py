@@ -4,11 +4,19 @@ import pydicom
 import pytest
 from rich.progress import Progress
 from support.images import hand
-from support.jobs import claim_next, deliver, intake, jobs, receive, states, work_off
+from support.jobs import (
+    claim_next,
+    deliver,
+    intake,
+    jobs,
+    receive,
+    states,
+    work_off,
+)
 
 from boneage.errors import InputError
 from boneage.models.choice import ModelChoice
-from boneage.store import leases, queries
+from boneage.store import deliveries, leases, resending
 from boneage.store.backup import copy_store
 from boneage.store.database import Store, StoreAddress
 from boneage.store.reprocessing import Batch
@@ -45,9 +53,9 @@ def test_retention_removes_only_what_is_done_and_old(store, pacs):
     work_off(store)
     receive(store, delivered, pacs.address)
     assert [job["status"] for job in jobs(store)] == ["failed", *["assessed"] * 4]
-    queries.announce_destinations(store, [str(pacs.address)], [])
+    deliveries.announce_destinations(store, [str(pacs.address)], [])
     with pytest.raises(InputError, match="retention"):
-        queries.resend(store, [2], [])
+        resending.resend(store, [2], [])
 
 
 def test_a_restored_store_is_whole_and_carries_on(store, pacs, tmp_path, postgresql, request):
@@ -61,7 +69,6 @@ def test_a_restored_store_is_whole_and_carries_on(store, pacs, tmp_path, postgre
         Store(StoreAddress(tmp_path / "new", url)),
     )
     for source, target in ((store, backup), (backup, restored)):
-        target.prepare()
         assert copy_store(source, target, QUIET) == (2, 0)
     assert files(restored) == files(store)
     assert [job["result"] for job in jobs(restored)] == [job["result"] for job in jobs(store)]
@@ -70,7 +77,7 @@ def test_a_restored_store_is_whole_and_carries_on(store, pacs, tmp_path, postgre
         ("assessed", ["refused"] * 2),
         ("failed", []),
     ]
-    assert queries.retry(restored, []) == (1, 2)
+    assert resending.retry(restored, []) == (1, 2)
 
     restored.prepare()
     receive(restored, hand())

@@ -15,7 +15,7 @@ from boneage.reports.identity import new_uid
 from boneage.settings.address import Destination
 from boneage.store.database import Store, StoreAddress
 from support import servers
-from support.images import hand
+from support.images import hand, own_hand
 from support.jobs import jobs
 from support.needs import program
 
@@ -33,7 +33,8 @@ class Clinic:
 
     def study(self, pixels=None, **header):
         """Send a new patient's hand, and give its job's number and what came back."""
-        image = hand(pixels, **{"PatientID": new_uid()[-12:], **header})
+        header = {"PatientID": new_uid()[-12:], **header}
+        image = own_hand(2, **header) if pixels is None else hand(pixels, **header)
         assert self.pacs.send(image, self.node).Status == 0
         return jobs(self.store)[-1]["id"], self.results()
 

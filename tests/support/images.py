@@ -2,12 +2,15 @@
 
 from functools import cache
 from io import BytesIO
+from itertools import count
 
 import numpy as np
 import pydicom
 from PIL import Image
 
 from boneage.demo.radiograph import SYNTHETIC_HAND, SYNTHETIC_SUBJECT, radiograph
+
+_SERIAL = count(1)
 
 
 @cache
@@ -23,12 +26,21 @@ def hand(pixels=None, **header):
     return changed(image, **header)
 
 
+def own_hand(shrink=4, **header):
+    """With pixels that no other image has, or the node would take it for one that was moved."""
+    image = hand(hand_pixels(shrink), **header)
+    stored = np.frombuffer(image.PixelData, np.uint16).copy()
+    stored[:32] ^= np.unpackbits(np.frombuffer(next(_SERIAL).to_bytes(4), np.uint8))
+    return changed(image, PixelData=stored.tobytes())
+
+
 def changed(image, **header):
     for keyword, value in header.items():
         if value is ...:
             image.pop(keyword, None)
         else:
-            setattr(image, keyword, value)
+            with pydicom.config.disable_value_validation():
+                setattr(image, keyword, value)
     return image
 
 

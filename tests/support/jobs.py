@@ -6,22 +6,24 @@ from datetime import timedelta
 import pydicom
 from sqlalchemy import update
 
+from boneage.clinical.assessment import Review
 from boneage.delivery.dimse import DimseSender
 from boneage.delivery.outbox import Outbox
 from boneage.dicom_node.peer import Peer
+from boneage.dicom_node.routing import Routing
 from boneage.models.choice import ModelChoice
 from boneage.reports.formats import PLAIN
-from boneage.store import leases, queries
+from boneage.store import leases, queries, reviews
 from boneage.store.intake import Intake
 from boneage.store.tables import Delivery, now
 from boneage.worker.processing import process
-from support.images import encoded
+from support.images import encoded, own_hand
 
 NOWHERE = "PACS@127.0.0.1:1"
 
 
 def intake(store, destinations=(NOWHERE,), floor=0, rules=()):
-    return Intake(store, list(map(str, destinations)), False, floor, rules)
+    return Intake(store, list(map(str, destinations)), Routing(), floor, rules)
 
 
 def receive(store, image, *destinations):
@@ -65,6 +67,41 @@ def deliver(store, to, days=1, commits=False):
     )
     while outbox.step() == 0:
         pass
+
+
+def studied(store, day="20260601", *destinations, **header):
+    image = own_hand(StudyDate=day, **header)
+    receive(store, image, *destinations)
+    work_off(store)
+    return image
+
+
+def review(store, number, months=100, sex="M"):
+    given = Review("A^B", "20270102101500+0000", months, sex)
+    return reviews.add_review(store, number, given, "login")
+
+
+def mark(store, state):
+    """As if every pending delivery had been tried."""
+    values = {"state": state, "attempts": 1, "sent_at": now() if state == "sent" else None}
+    with store.writing() as session:
+        session.execute(update(Delivery).where(Delivery.state == "pending").values(values))
+
+
+def listed(store):
+    return sorted({(each["job"], each["standing"]) for each in queries.withdrawn(store)})
+
+
+def priors(job):
+    return [(each["study_date"], each["bone_age_months"]) for each in job["result"]["priors"]]
+
+
+def stored(store, kind="images"):
+    return sorted(path for path in store.path(kind).rglob("*") if path.is_file())
+
+
+def sent_to(job):
+    return sorted({each["destination"] for each in job["deliveries"]})
 
 
 def jobs(store):

@@ -12,12 +12,13 @@ from boneage.cli.terminal import say, say_json, say_table
 from boneage.clinical.wording import years_months
 from boneage.errors import InputError
 from boneage.settings.address import parse_address
-from boneage.store.states import JobStatus, Standing
+from boneage.store.states import JobStatus, ReportState, Standing
 
 if TYPE_CHECKING:
     from boneage.store.database import Store
 
 app = Typer()
+COMMAND_LINE = "(command line)"
 Numbers = Annotated[list[int], Argument(metavar="JOB...")]
 
 
@@ -30,7 +31,7 @@ def jobs(
     data_dir: options.DataDir = None,
     config: options.Config = None,
 ) -> None:
-    """List jobs, the newest first; or show, retry or resend some."""
+    """List jobs, the newest first; or show, retry, resend or withdraw some."""
     context.obj = (config, data_dir)
     if context.invoked_subcommand:
         return
@@ -67,9 +68,9 @@ def retry(
     config: options.Config = None,
 ) -> None:
     """Queue failed jobs and refused deliveries again: all of them, or those of some jobs."""
-    from boneage.store import queries
+    from boneage.store import resending
 
-    failed, refused = queries.retry(_open(context, config, data_dir), numbers or [])
+    failed, refused = resending.retry(_open(context, config, data_dir), numbers or [])
     say(f"Queued {failed} failed job(s) and {refused} refused object(s) for the running node.")
 
 
@@ -82,9 +83,11 @@ def resend(
     config: options.Config = None,
 ) -> None:
     """Queue a job's stored results again, for its own destinations or for the named ones."""
-    from boneage.store import queries
+    from boneage.store import resending
 
-    count = queries.resend(_open(context, config, data_dir), numbers, _addresses(destination or []))
+    count = resending.resend(
+        _open(context, config, data_dir), numbers, _addresses(destination or [])
+    )
     say(f"Queued {count} object(s) for the running node.")
 
 
@@ -97,9 +100,9 @@ def redirect(
     config: options.Config = None,
 ) -> None:
     """After a destination has moved, send it what was waiting for its former address."""
-    from boneage.store import queries
+    from boneage.store import resending
 
-    count = queries.redirect(_open(context, config, data_dir), *_addresses([old, new]))
+    count = resending.redirect(_open(context, config, data_dir), *_addresses([old, new]))
     say(f"Redirected {count} job(s).")
 
 
@@ -110,7 +113,7 @@ def withdrawn(
     data_dir: options.DataDir = None,
     config: options.Config = None,
 ) -> None:
-    """List results that went out before their image was corrected, for you to remove."""
+    """List objects for you to remove from a PACS, and disputed ones for you to decide on."""
     from boneage.store import queries
 
     records = queries.withdrawn(_open(context, config, data_dir))
@@ -118,8 +121,45 @@ def withdrawn(
         for record in records:
             say_json(record)
     else:
-        headings = ("Job", "Why", "Destination", "Delivered", "Study UID", "SOP Instance UID")
+        headings = (
+            "Job",
+            "Why",
+            "Destination",
+            "Delivered",
+            "Study UID",
+            "SOP Instance UID",
+            "Reason",
+        )
         say_table(headings, (list(record.values()) for record in records))
+
+
+@app.command()
+def withdraw(
+    context: Context,
+    number: Annotated[int, Argument(metavar="JOB")],
+    reason: Annotated[str, Option(metavar="TEXT", help="Why the report is wrong.")],
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Take back every report on a job's image, and issue again those that cited it."""
+    from boneage.store import withdrawal
+
+    withdrawal.withdraw(_open(context, config, data_dir), number, reason, COMMAND_LINE)
+    say(f"Withdrew job {number}. `boneage jobs withdrawn` lists what to remove from the PACS.")
+
+
+@app.command()
+def keep(
+    context: Context,
+    number: Annotated[int, Argument(metavar="JOB")],
+    data_dir: options.DataDir = None,
+    config: options.Config = None,
+) -> None:
+    """Say that a disputed image is filed rightly, so that it is a prior again."""
+    from boneage.store import withdrawal
+
+    withdrawal.keep(_open(context, config, data_dir), number, COMMAND_LINE)
+    say(f"Job {number} is no longer disputed.")
 
 
 @app.command()
@@ -131,7 +171,7 @@ def corrections(
     config: options.Config = None,
 ) -> None:
     """Export the ages that radiologists have corrected, as a training manifest."""
-    from boneage.store.reviews import export_corrections
+    from boneage.store.corrections import export_corrections
 
     count = export_corrections(_open(context, config, data_dir), out, accepted=accepted)
     say(f"Wrote {count} row(s) to {out / 'corrections.csv'}. The images beside it name patients.")
@@ -165,6 +205,8 @@ def _row(record: dict[str, Any]) -> list[object]:
     states = Counter(each["state"] for each in record["deliveries"])
     standing = "" if record["standing"] == Standing.CURRENT else f" ({record['standing']})"
     standing += " (verified)" * bool((record["result"] or {}).get("verified_by"))
+    standing += " (held)" * (record["state"] == ReportState.HELD)
+    standing += " (disputed)" * bool(record["disputed_by"])
     return [
         record["id"],
         record["received_at"],

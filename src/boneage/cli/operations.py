@@ -31,7 +31,7 @@ def restore(
 def _copy(folder: Path, data_dir: Path | None, config: Path | None, *, restoring: bool) -> None:
     from boneage.settings import load_settings
     from boneage.store.backup import copy_store
-    from boneage.store.database import ready_store
+    from boneage.store.database import Store, StoreAddress
     from boneage.store.figures import overview
 
     site = load_settings(config, data_dir=data_dir)
@@ -39,14 +39,18 @@ def _copy(folder: Path, data_dir: Path | None, config: Path | None, *, restoring
     if folder.resolve() == site.data_dir.resolve():
         raise InputError("the backup's folder must not be the data directory itself")
     source, target = (copy, site) if restoring else (site, copy)
-    origin, filled = ready_store(source, create=False), ready_store(target)
+    origin, filled = Store(StoreAddress.of(source)), Store(StoreAddress.of(target))
     with progress_bars() as progress:
         jobs, missing = copy_store(origin, filled, progress)
     if restoring and not jobs:
         raise InputError(f"{folder} holds no jobs; a backup that was interrupted has none")
     say(f"Copied {jobs} job(s) and their files from {source.data_dir} to {target.data_dir}")
-    held = overview(filled)
-    if restoring and (held["jobs_failed"] or held["deliveries_refused"]):
+    origin.engine.dispose()
+    held = {}
+    if restoring:
+        filled.prepare()
+        held = overview(filled)
+    if held.get("jobs_failed") or held.get("deliveries_refused"):
         say(
             f"{held['jobs_failed']} job(s) and {held['deliveries_refused']} object(s) were open "
             "and are held. Check that the PACS lacks them, then run `boneage jobs retry`."

@@ -141,7 +141,7 @@ def _line(record: dict[str, Any], change: float | None) -> str:
         f"{record['source']}: {record['status']}",
         f"as job {record['id']}" if record["id"] else "",
         f"({outcome(record)})" if outcome(record) else "",
-        "" if change is None else f"{change:+.1f} months from before",
+        "" if change is None else f"{change:+z.1f} months from before",
     ]
     return " ".join(filter(None, parts))
 
@@ -167,8 +167,8 @@ class _Tally:
             lines.append(
                 f"From {len(self.changes)} earlier result(s), bone age moved by "
                 f"{fmean(map(abs, self.changes)):.1f} months on average "
-                f"(net {fmean(self.changes):+.1f}, "
-                f"largest {max(self.changes, key=abs):+.1f}); "
+                f"(net {fmean(self.changes):+z.1f}, "
+                f"largest {max(self.changes, key=abs):+z.1f}); "
                 f"{self.new_conclusions} conclusion(s) changed."
             )
         return "\n".join(lines) or "Nothing was selected."

@@ -43,7 +43,7 @@ class Accounts:
             raise InputError("a login has up to 64 ASCII letters, digits and the marks . _ @ -")
         account = Account(login=login, role=role, name=_person_name(name))
         account.password = _stored(password()) if password else None
-        with self.store.writing(lock="accounts") as session:
+        with self.store.writing() as session:
             if session.get(Account, login):
                 raise InputError(f"the account {login} exists already")
             session.add(account)

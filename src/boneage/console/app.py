@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 
-from boneage.console import login, oversight, study, uploads, worklist
+from boneage.console import login, oversight, review, study, uploads, worklist
 from boneage.console.guard import guard
 from boneage.console.rendering import failure
 from boneage.console.site import Site
@@ -26,7 +26,7 @@ def console_app(site: Site, monitoring: APIRouter) -> FastAPI:
     app.include_router(uploads.api)
     for router in (
         monitoring,
-        *(each.pages for each in (login, worklist, study, oversight, uploads)),
+        *(each.pages for each in (login, worklist, study, review, oversight, uploads)),
     ):
         app.include_router(router, include_in_schema=False)
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.subject import Subject
-from boneage.errors import InputError, NotAssessableError
+from boneage.errors import InputError
 from boneage.models.choice import ModelChoice
 from boneage.models.overlay_geometry import OverlayGeometry
 from boneage.reports.formats import FORMATS, Formats
@@ -36,11 +36,10 @@ def radiograph(path: Path, geometry: OverlayGeometry) -> bytes:
 
     # Without a size to stretch it to, the picture must keep the source's own.
     side = _SHOWN_SIDE if geometry.size else 2**16
-    try:
-        with quiet():
-            shown = radiograph_under(renderings(read_dicom(read_bytes(path)), side), geometry)
-    except NotAssessableError as error:
-        raise InputError(str(error)) from None
+    with quiet():
+        shown = radiograph_under(renderings(read_dicom(read_bytes(path)), side), geometry)
+    if shown is None:
+        raise InputError("the image cannot be shown")
     quality = [cv2.IMWRITE_JPEG_QUALITY, 95]
     return cv2.imencode(".jpg", displayed(shown, geometry), quality)[1].tobytes()
 

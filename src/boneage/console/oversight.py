@@ -10,7 +10,7 @@ from boneage.console.quality import quality
 from boneage.console.rendering import page
 from boneage.console.site import TheSite
 from boneage.console.worklist import PAGE_SIZE, Blank, Serial
-from boneage.store import reviews
+from boneage.store.corrections import corrections, manifest
 
 pages = APIRouter()
 
@@ -21,12 +21,12 @@ def quality_page(request: Request, site: TheSite) -> Response:
 
 
 @pages.get("/corrections.csv")
-def corrections(site: TheSite, user: Viewer, accepted: bool = False) -> Response:
+def export(site: TheSite, user: Viewer, accepted: bool = False) -> Response:
     allow(user.role.operates)
-    rows = reviews.corrections(site.store, accepted=accepted)
+    rows = corrections(site.store, accepted=accepted)
     audit.record(site.store, user.login, f"exported {len(rows)} correction(s)")
     saved = {"Content-Disposition": 'attachment; filename="corrections.csv"'}
-    return Response(reviews.manifest(rows), headers=saved, media_type="text/csv")
+    return Response(manifest(rows), headers=saved, media_type="text/csv")
 
 
 @pages.get("/audit")

@@ -6,13 +6,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Text, case, cast, func, select
+from sqlalchemy import ColumnElement, Text, case, cast, exists, func, select
+from sqlalchemy.orm import aliased
 
 from boneage.store.database import Store
-from boneage.store.states import JobStatus, Standing
-from boneage.store.tables import Job, now
+from boneage.store.states import ReportState
+from boneage.store.tables import Image, Job, Report, Result, now
 
 MONTHS = 12
+_FIGURES = ("z_score", "bone_age_months", "model_bone_age_months")
 # A month has drifted if its mean z lies this far from the other months', and 3 standard errors.
 _DRIFT_Z = 0.3
 _LEAST_FOR_DRIFT = 10
@@ -27,6 +29,7 @@ class Tally:
     z_squares: float = 0
     reviewed: int = 0
     corrected: int = 0
+    compared: int = 0
     correction_sum: float = 0
 
     def add(self, other: "Tally") -> None:
@@ -46,8 +49,8 @@ class Tally:
 
     @property
     def mean_correction(self) -> float | None:
-        """Radiologist minus model in months, over all reviews."""
-        return self.correction_sum / self.reviewed if self.reviewed else None
+        """Radiologist minus model in months, over the reviews where both gave an age."""
+        return self.correction_sum / self.compared if self.compared else None
 
     def drifts_from(self, whole: "Tally") -> bool:
         if min(self.scored, others := whole.scored - self.scored) < _LEAST_FOR_DRIFT:
@@ -78,27 +81,26 @@ def quality(store: Store) -> Quality:
     """Of live studies alone. Volume and z-scores are the model's, before any review."""
     last = 12 * now().year + now().month - 1
     months = [f"{each // 12}-{each % 12 + 1:02}" for each in range(last - MONTHS + 1, last + 1)]
-    recent = Job.received_at >= datetime.fromisoformat(f"{months[0]}-01")
-    live = (recent, ~Job.batch, func.lower(Job.standing) == Standing.CURRENT)
-    keys = (func.substr(cast(Job.received_at, Text), 1, 7), Job.device, Job.model_version)
-    # By a second route, or issued again, an image has a job that points to its first.
-    automatic, z_score = (
-        Job.review.is_(None) & Job.earlier_id.is_(None),
-        Job.result["z_score"].as_float(),
-    )
-    ages = (Job.result[f"{whose}bone_age_months"].as_float() for whose in ("", "model_"))
-    moved = case((Job.review.is_not(None) & ~Job.superseded, next(ages) - next(ages)))
-    z_score = case((automatic, z_score))
+    since = datetime.fromisoformat(f"{months[0]}-01")
+    first, verified = _is_first_reading(), Report.state == ReportState.VERIFIED
+    figure = {name: Report.assessment_json[name].as_float() for name in _FIGURES}
+    z_score = case((first, figure["z_score"]))
+    moved = case((verified, figure["bone_age_months"] - figure["model_bone_age_months"]))
+    rejected = first & Report.conclusion.is_(None)
     sums = (
-        func.count(case((automatic & (Job.status == JobStatus.ASSESSED), 1))),
-        func.count(case((automatic & (Job.status == JobStatus.REJECTED), 1))),
+        func.count(case((first & Report.conclusion.is_not(None), 1))),
+        func.count(case((rejected, 1))),
         *(func.count(z_score), func.sum(z_score), func.sum(z_score * z_score)),
-        *(func.count(moved), func.count(func.nullif(moved, 0)), func.sum(moved)),
+        func.count(case((verified, 1))),
+        func.count(case((verified & (func.coalesce(moved, 1) != 0), 1))),
+        *(func.count(moved), func.sum(moved)),
     )
-    by_group = select(*keys, *sums).where(*live, Job.model_version.is_not(None)).group_by(*keys)
-    rejections = select(Job.reason, func.count()).where(
-        *live, automatic, Job.status == JobStatus.REJECTED
-    )
+    keys = (func.substr(cast(Job.received_at, Text), 1, 7), Image.device, Result.model_version)
+    live = select(Job).join(Job.report).join(Report.image).join(Report.result)
+    live = live.where(Job.received_at >= since, ~Job.batch, Report.job_id == Job.id)
+    live = live.where(Report.state != ReportState.WITHDRAWN)
+    by_group = live.with_only_columns(*keys, *sums).group_by(*keys)
+    rejections = live.with_only_columns(Job.reason, func.count()).where(rejected)
     reasons: Counter[str] = Counter()
     with store.reading() as session:
         rows = session.execute(by_group).all()
@@ -109,8 +111,20 @@ def quality(store: Store) -> Quality:
         months,
         _grouped(rows, lambda _: "").get("", Series()),
         _grouped(rows, lambda row: row[1] or "Not stated"),
-        _grouped(rows, lambda row: row[2]),
+        _grouped(rows, lambda row: row[2] or "Not stated"),
         reasons.most_common(),
+    )
+
+
+def _is_first_reading() -> ColumnElement[bool]:
+    """An image counts once, by the first of its live reports that is not withdrawn."""
+    earlier, job = aliased(Report), aliased(Job)
+    return Report.review_json.is_(None) & ~exists().where(
+        earlier.original_id == Report.original_id,
+        earlier.version < Report.version,
+        earlier.state != ReportState.WITHDRAWN,
+        job.id == earlier.job_id,
+        ~job.batch,
     )
 
 

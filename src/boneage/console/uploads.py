@@ -51,6 +51,11 @@ class Image:
         return replace(result, source=self.file.filename), content
 
 
+@dataclass(frozen=True)
+class Record(Assessment):
+    """The record that `boneage assess --json` prints. What is unknown is null."""
+
+
 class Failure(BaseModel):
     status: Literal["error"]
     reason: str
@@ -59,7 +64,7 @@ class Failure(BaseModel):
 @api.post(
     "/assess",
     summary="Assess one image",
-    response_model=Assessment,
+    response_model=Record,
     responses={
         200: {
             "description": "The image was assessed or rejected: its record, or the chosen output",

@@ -9,16 +9,16 @@ from fastapi import APIRouter, Form, Path, Query, Request, Response
 from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, BeforeValidator, Field
 from sqlalchemy import ColumnElement, exists, func, or_, select
-from sqlalchemy.orm import selectinload
+from sqlalchemy.orm import contains_eager, selectinload
 
 from boneage.console import audit
 from boneage.console.guard import Sender, Viewer, allow
 from boneage.console.rendering import page
 from boneage.console.site import Site, TheSite
-from boneage.store import queries
-from boneage.store.results import result_of
-from boneage.store.states import UNSENT, DeliveryState, JobStatus, Standing
-from boneage.store.tables import Delivery, Job, Output
+from boneage.store import resending
+from boneage.store.queries import disputed_reports
+from boneage.store.states import STANDING, UNSENT, DeliveryState, JobStatus, Standing
+from boneage.store.tables import Delivery, Image, Job, Report
 
 pages = APIRouter()
 
@@ -39,46 +39,53 @@ class Wanted(BaseModel):
     since: Annotated[date | None, Blank] = None
     until: Annotated[date | None, Blank] = None
     replaced: bool = False
+    disputed: bool = False
     before: Serial | None = None
 
     @property
     def whole(self) -> ColumnElement[bool]:
         """The search as a whole ID or accession number, for which there is an index."""
-        return (Job.patient_id == self.q.strip()) | (Job.accession == self.q.strip())
+        return (Image.patient_id == self.q.strip()) | (Image.accession == self.q.strip())
 
     def conditions(self, *, sqlite: bool, exact: bool) -> Iterator[ColumnElement[bool]]:
         if exact:
             yield self.whole
         words = [] if exact else self.q.replace("^", " ").replace(",", " ").lower().split()
         for word in words[:_MOST_WORDS]:
-            columns = (Job.patient_name, Job.patient_id, Job.accession)
+            columns = (Image.patient_name, Image.patient_id, Image.accession)
             if sqlite and not word.isascii():
                 yield or_(*(func.fold(each).contains(word, autoescape=True) for each in columns))
             else:
                 yield or_(*(each.icontains(word, autoescape=True) for each in columns))
         yield Job.status == self.status if self.status else Job.status != JobStatus.IGNORED
         if self.conclusion:
-            yield Job.result["conclusion"].as_string() == self.conclusion
+            yield Report.conclusion == self.conclusion
         if self.review:
-            yield Job.review.is_not(None) if self.review == "verified" else Job.review.is_(None)
+            yield (
+                Report.review_json.is_not(None)
+                if self.review == "verified"
+                else Report.review_json.is_(None)
+            )
         if self.delivery in (DeliveryState.SENT, DeliveryState.COMMITTED):
-            yield Job.outputs.any(Output.deliveries.any(Delivery.state == self.delivery))
+            yield Job.deliveries.any(Delivery.state == self.delivery)
         elif self.delivery:
             # These are few, so it is quicker to start from them.
-            few = select(Output.job_id).join(Delivery).where(Delivery.state == self.delivery)
+            few = select(Delivery.job_id).where(Delivery.state == self.delivery)
             yield Job.id.in_(few)
+        if self.disputed:
+            yield Job.report_id.in_(disputed_reports().with_only_columns(Report.id))
         if self.since:
-            yield Job.study_date >= self.since
+            yield Image.study_date >= self.since
         if self.until:
-            yield Job.study_date <= self.until
+            yield Image.study_date <= self.until
         if self.before:
             yield Job.id < self.before
         # Whatever is still owed to a destination is shown, since someone may have to act on it.
         if not (self.replaced or self.delivery or self.status == JobStatus.CANCELLED):
-            # As a function, the standing does not draw the planner to an index that barely narrows.
-            current = func.lower(Job.standing) == Standing.CURRENT
-            owing = select(Output.job_id).join(Delivery).where(Delivery.state.in_(UNSENT))
-            stands = ~Job.superseded | Job.id.in_(owing)
+            current = Image.standing == Standing.CURRENT
+            issued_it = Report.state.in_(STANDING) & (Report.job_id == Job.id)
+            owing = select(Delivery.job_id).where(Delivery.state.in_(UNSENT))
+            stands = Job.report_id.is_(None) | issued_it | Job.id.in_(owing)
             yield stands & current & (Job.status != JobStatus.CANCELLED)
 
 
@@ -89,8 +96,12 @@ def worklist(
     sqlite = site.store.engine.name == "sqlite"
     with site.store.reading() as session:
         exact = bool(wanted.q.strip() and session.scalar(select(exists().where(wanted.whole))))
-        query = select(Job).where(*wanted.conditions(sqlite=sqlite, exact=exact))
-        query = query.options(selectinload(Job.outputs).selectinload(Output.deliveries))
+        query = select(Job).join(Job.image).outerjoin(Job.report)
+        query = query.where(*wanted.conditions(sqlite=sqlite, exact=exact))
+        query = query.options(
+            contains_eager(Job.image), contains_eager(Job.report), selectinload(Job.deliveries)
+        )
+        disputed = session.scalar(select(func.count()).select_from(disputed_reports().subquery()))
         found = session.scalars(query.order_by(Job.id.desc()).limit(PAGE_SIZE + 1)).all()
     jobs = found[:PAGE_SIZE]
     listed = ", ".join(str(job.id) for job in jobs) or "none"
@@ -99,7 +110,8 @@ def worklist(
         request,
         "worklist",
         wanted=wanted,
-        rows=[(job, result_of(job), delivery_states(job)) for job in jobs],
+        disputed=disputed,
+        rows=[(job, job.report and job.report.assessment, delivery_states(job)) for job in jobs],
         older=jobs[-1].id if len(found) > PAGE_SIZE else None,
         statuses=list(JobStatus),
         states=list(DeliveryState),
@@ -107,13 +119,13 @@ def worklist(
 
 
 def delivery_states(job: Job) -> Counter[str]:
-    return Counter(each.state for output in job.outputs for each in output.deliveries)
+    return Counter(each.state for each in job.deliveries)
 
 
 @pages.post("/studies/{number}/retry")
 def retry(site: TheSite, user: Sender, number: JobNumber) -> Response:
     allow(user.role.operates)
-    queries.retry(site.store, [number])
+    resending.retry(site.store, [number])
     return done(site, user.login, "retried", number)
 
 
@@ -122,11 +134,15 @@ def resend(
     site: TheSite, user: Sender, number: JobNumber, to: Annotated[str, Form()] = ""
 ) -> Response:
     allow(user.role.operates)
-    queries.resend(site.store, [number], [to] if to else [])
+    resending.resend(site.store, [number], [to] if to else [])
     return done(site, user.login, f"resent to {to or 'its destinations'}", number)
 
 
 def done(site: Site, login: str, action: str, number: int) -> Response:
     audit.record(site.store, login, action, number)
+    return back_to(site, number)
+
+
+def back_to(site: Site, number: int) -> Response:
     site.announce()
     return RedirectResponse(f"/studies/{number}", 303)

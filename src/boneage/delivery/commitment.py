@@ -7,16 +7,18 @@ from functools import partial
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from boneage.delivery.outbox import backoff, due, named
+from boneage.delivery.outbox import backoff, due
 from boneage.dicom_node.commitment import Commitment, request_commitment
 from boneage.dicom_node.peer import Peer, PeerError
 from boneage.reports.identity import new_uid
 from boneage.store.database import Store
-from boneage.store.history import note
 from boneage.store.states import DeliveryState
 from boneage.store.tables import Delivery, now
+from boneage.store.transitions import move_delivery
 
 _MOST_IN_A_REQUEST = 200
+# An object that a PACS has lost so often will not be kept the next time either.
+_MOST_SENDINGS = 4
 # A PACS may answer only once it has archived. So the next request waits as long again as we have.
 _LEAST_WAIT = timedelta(seconds=30)
 
@@ -35,14 +37,8 @@ class Confirmer:
             except PeerError as error:
                 with self.store.writing() as session:
                     for delivery in _asked(session, transaction):
-                        if delivery.cause != (cause := f"no storage commitment: {error}"):
-                            delivery.cause = cause
-                            note(
-                                session,
-                                delivery.output.job_id,
-                                f"{named(delivery)}: {cause}",
-                                trouble=True,
-                            )
+                        cause = f"no storage commitment: {error}"
+                        move_delivery(session, delivery, DeliveryState.UNCONFIRMED, cause)
         return 1.0
 
     def _take(self, transaction: str) -> list[tuple[str, str]]:
@@ -51,11 +47,8 @@ class Confirmer:
         with self.store.writing() as session:
             for each in session.scalars(waiting).all():
                 if now() - each.queued_at > self.patience:
-                    each.state, each.cause = (
-                        DeliveryState.REFUSED,
-                        "its storage was never committed",
-                    )
-                    note(session, each.output.job_id, f"{named(each)}: {each.cause}", trouble=True)
+                    cause = "its storage was never committed"
+                    move_delivery(session, each, DeliveryState.REFUSED, cause)
                 else:
                     each.transaction_uid = transaction
                     each.due_at = now() + max(_LEAST_WAIT, now() - (each.sent_at or now()))
@@ -66,16 +59,21 @@ class Confirmer:
 def record(store: Store, answer: Commitment) -> None:
     with store.writing() as session:
         for each in _asked(session, answer.transaction):
-            if each.output.sop_instance_uid in answer.lost:
-                each.state, each.cause = DeliveryState.PENDING, "the destination has not kept it"
+            uid = each.output.sop_instance_uid
+            if uid in answer.refused:
+                cause = "the destination will never commit it"
+                move_delivery(session, each, DeliveryState.REFUSED, cause)
+            elif uid in answer.lost:
+                each.losses += 1
                 each.due_at = now() + backoff(each.attempts)
-                note(session, each.output.job_id, f"{named(each)}: {each.cause}", trouble=True)
-            elif each.output.sop_instance_uid in answer.kept:
-                each.state, each.cause = DeliveryState.COMMITTED, None
-                note(session, each.output.job_id, f"{named(each)}: committed")
+                again = each.losses < _MOST_SENDINGS
+                state = DeliveryState.PENDING if again else DeliveryState.REFUSED
+                move_delivery(session, each, state, "the destination has not kept it")
+            elif uid in answer.kept:
+                move_delivery(session, each, DeliveryState.COMMITTED)
 
 
 def _asked(session: Session, transaction: str) -> list[Delivery]:
     asked = select(Delivery).where(Delivery.transaction_uid == transaction)
     waiting = asked.where(Delivery.state == DeliveryState.UNCONFIRMED)
-    return list(session.scalars(waiting.with_for_update()))
+    return list(session.scalars(waiting))

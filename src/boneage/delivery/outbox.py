@@ -1,42 +1,41 @@
 """Deliver results to one destination. This is the only place that retries a delivery."""
 
-from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 
 from sqlalchemy import Select, select
 
-from boneage.delivery.sender import Payload, Receipt
+from boneage.delivery.sender import Payload, Receipt, Send
 from boneage.store.database import Store
-from boneage.store.history import note
-from boneage.store.states import UNFINISHED, DeliveryState
-from boneage.store.tables import Delivery, Job, Output, now
+from boneage.store.states import UNFINISHED, UNSENT, DeliveryState
+from boneage.store.tables import Delivery, Job, now
+from boneage.store.transitions import move_delivery
 
 _POLL_SECONDS, _WATCH_SECONDS = 0.2, 0.015
 _FRESH = timedelta(seconds=5)
 # However long the backlog, a destination in trouble is called no more often than this.
 _REST_AFTER_FAILURE_SECONDS = 1.0
 _LONGEST_BACKOFF_SECONDS = 50
+_LONGEST_WAIT = timedelta(minutes=1)
 
 
 def due(destination: str, state: DeliveryState) -> Select[Delivery]:
-    """Live results first, locked against other senders."""
+    """Live results first."""
+    ready = Delivery.due_at <= now()
+    if state == DeliveryState.PENDING:
+        # A longer wait than we ever give means that the clock has been set back.
+        ready |= Delivery.due_at > now() + _LONGEST_WAIT
     return (
         select(Delivery)
         .where(Delivery.state == state, Delivery.destination == destination)
-        .where(Delivery.due_at <= now())
+        .where(ready)
         .order_by(Delivery.batch, Delivery.due_at, Delivery.id)
-        .with_for_update(skip_locked=True)
     )
 
 
 def backoff(attempts: int) -> timedelta:
     return timedelta(seconds=min(2 ** min(attempts - 1, 16), _LONGEST_BACKOFF_SECONDS))
-
-
-def named(delivery: Delivery) -> str:
-    return f"{delivery.output.kind} to {delivery.destination}"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class Outbox:
 
     store: Store
     destination: str
-    send: Callable[[Sequence[Payload]], Generator[Receipt]]
+    send: Send
     patience: timedelta
     lease: timedelta
     commits: bool = False
@@ -78,11 +77,13 @@ class Outbox:
         waiting = due(self.destination, DeliveryState.PENDING)
         if self.batch_only:
             waiting = waiting.where(Delivery.batch.is_(True))
+        with self.store.reading() as session:
+            if session.scalar(waiting.with_only_columns(Delivery.id).limit(1)) is None:
+                return {}
         with self.store.writing() as session:
             if (first := session.scalar(waiting.limit(1))) is None:
                 return {}
-            of_job = select(Output.id).where(Output.job_id == first.output.job_id)
-            together = waiting.where(Delivery.output_id.in_(of_job))
+            together = waiting.where(Delivery.job_id == first.job_id)
             taken = [first] if first.attempts else session.scalars(together).all()
             for each in taken:
                 each.attempts, each.due_at = each.attempts + 1, now() + self.lease
@@ -94,20 +95,20 @@ class Outbox:
     def _record(self, number: int, receipt: Receipt) -> bool:
         """False if the job was withdrawn meanwhile, so that no more of it should go."""
         with self.store.writing() as session:
-            delivery = session.get_one(Delivery, number, with_for_update=True)
-            job_id, wanted = delivery.output.job_id, delivery.state != DeliveryState.CANCELLED
-            news, delivery.cause = receipt.cause != delivery.cause, receipt.cause
+            delivery = session.get_one(Delivery, number)
+            pending = delivery.state == DeliveryState.PENDING
             if receipt.verdict == "sent":
                 # Even if it was cancelled on the way: the destination has it now.
-                asking = self.commits and wanted
-                delivery.state = DeliveryState.UNCONFIRMED if asking else DeliveryState.SENT
                 delivery.sent_at = delivery.due_at = now()
-                note(session, job_id, f"{named(delivery)}: sent")
-            elif delivery.state == DeliveryState.PENDING:
+                if pending and self.commits:
+                    move_delivery(session, delivery, DeliveryState.UNCONFIRMED)
+                elif delivery.state in (*UNSENT, DeliveryState.CANCELLED):
+                    move_delivery(session, delivery, DeliveryState.SENT)
+            elif pending:
                 delivery.due_at = now() + backoff(delivery.attempts)
-                if receipt.verdict == "refused" or now() - delivery.queued_at > self.patience:
-                    delivery.state, news = DeliveryState.REFUSED, True
-                if news:
-                    text = f"{named(delivery)}: {delivery.state} ({receipt.cause})"
-                    note(session, job_id, text, trouble=True)
-        return wanted
+                given_up = (
+                    receipt.verdict == "refused" or now() - delivery.queued_at > self.patience
+                )
+                state = DeliveryState.REFUSED if given_up else DeliveryState.PENDING
+                move_delivery(session, delivery, state, receipt.cause)
+        return pending

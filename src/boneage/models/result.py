@@ -10,5 +10,7 @@ from boneage.models.overlay_geometry import Line, OverlayGeometry
 class ModelResult(Findings):
     """`distribution` pairs months with weights of up to 1."""
 
+    # It looks like a right hand.
+    mirrored: bool | None = None
     distribution: Line = field(default_factory=list)
     geometry: OverlayGeometry = field(default_factory=OverlayGeometry)

@@ -13,6 +13,7 @@ from boneage.clinical.assessment import Assessment
 from boneage.imaging.header import text, value
 from boneage.reports import codes
 from boneage.reports.content import Document, ReportContent
+from boneage.reports.figures import further_figures
 from boneage.reports.formats import Formats
 from boneage.reports.identity import PRODUCT
 from boneage.reports.source_text import printable
@@ -89,22 +90,9 @@ def _finding(result: Assessment) -> Json:
     finding["referenceRange"] = _reference_range(result)
     interpretation = _INTERPRETATIONS[result.conclusion or "indeterminate"]
     finding["interpretation"] = [_hl7("v3-ObservationInterpretation", interpretation)]
-    age, age_unit = codes.subject_age(result) or (None, codes.MONTHS)
-    low_months, high_months = result.interval_months or (None, None)
-    low_cm, high_cm = result.adult_height_range_cm or (None, None)
-    figures = [
-        (codes.SUBJECT_AGE, age, age_unit),
-        (codes.Z_SCORE, result.z_score, codes.NO_UNITS),
-        (codes.INTERVAL_LOW, low_months, codes.MONTHS),
-        (codes.INTERVAL_HIGH, high_months, codes.MONTHS),
-        (codes.ADULT_HEIGHT, result.predicted_adult_height_cm, codes.CENTIMETRES),
-        (codes.ADULT_LOW, low_cm, codes.CENTIMETRES),
-        (codes.ADULT_HIGH, high_cm, codes.CENTIMETRES),
-    ]
     finding["component"] = [
-        {"code": _concept(name), "valueQuantity": _quantity(number, unit)}
-        for name, number, unit in figures
-        if number is not None
+        {"code": _concept(each.name), "valueQuantity": _quantity(each.number, each.unit)}
+        for each in further_figures(result)
     ]
     return finding
 

@@ -39,6 +39,8 @@ class _Monitor:
             return JSONResponse({"status": trouble, **now}, 503)
         left_over = now["jobs_failed"] or now["deliveries_refused"]
         status = "some jobs or deliveries need `boneage jobs retry`" if left_over else "ok"
+        if now["reports_disputed"] and not left_over:
+            status = "some reports are disputed: see `boneage jobs withdrawn`"
         return JSONResponse({"status": status, **now})
 
     def metrics(self) -> Response:

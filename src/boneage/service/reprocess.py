@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -13,22 +13,25 @@ from rich.progress import Progress
 from boneage.dicom_node.peer import Peer, PeerError
 from boneage.dicom_node.query import Archive, DimseArchive, Inbox, find_radiographs
 from boneage.dicom_node.receiver import NoRoomError, Receiver
+from boneage.dicom_node.routing import Routing
 from boneage.errors import InputError
 from boneage.imaging.reading import read_bytes
 from boneage.models.bundle import Bundle, checksum
 from boneage.models.choice import ModelChoice
 from boneage.reports.identity import Reference
 from boneage.service import peers
-from boneage.service.supervisor import intake_of, working
+from boneage.service.supervisor import working
 from boneage.settings import Settings
 from boneage.store import reprocessing
-from boneage.store.database import Store, ready_store
+from boneage.store.backup import read_only
+from boneage.store.database import Store, StoreAddress, ready_store
+from boneage.store.intake import Intake
 from boneage.store.queries import Record, describe_jobs
-from boneage.store.reprocessing import Batch, Filter, Passed
+from boneage.store.reprocessing import Batch, Filter, Skipped
 from boneage.store.states import JobStatus
 from boneage.worker.file_pool import find_files
 
-Items = dict[str, Callable[[str], int | Passed | None]]
+Items = dict[str, Callable[[str], int | Skipped | None]]
 
 # Fed gradually, a batch that is interrupted leaves no more than this in the queue.
 _AT_A_TIME = 32
@@ -57,7 +60,22 @@ def run_batch(
 
     If the same command was interrupted, this goes on from there, and reports its jobs too.
     """
-    store = ready_store(settings, create=bool(selection.paths or selection.pacs))
+    from_store, address = not (selection.paths or selection.pacs), StoreAddress.of(settings)
+    if from_store:
+        address.check_exists()
+    with read_only(address) if dry_run else nullcontext(ready_store(settings)) as store:
+        yield from _run(settings, store, selection, progress, per_minute, dry_run=dry_run)
+
+
+def _run(
+    settings: Settings,
+    store: Store,
+    selection: Selection,
+    progress: Progress,
+    per_minute: float | None,
+    *,
+    dry_run: bool,
+) -> Iterator[Record]:
     card = Bundle.chosen(ModelChoice.of(settings)).card
     # Named outright, since the node's workers take batch jobs too, and may default to another.
     model = ModelChoice(card.method, settings.model)
@@ -65,7 +83,7 @@ def run_batch(
     command = checksum(repr(same).encode())
     run = None if dry_run else reprocessing.open_run(store, command)
     queued = reprocessing.jobs_of_run(store, run) if run else {}
-    batch = Batch(intake_of(settings, store), model, run, selection.wanted)
+    batch = Batch(Intake.of(settings, store), model, run, selection.wanted)
     with ExitStack() as stack:
         items = _items(settings, selection, batch, stack)
         for number, source in queued.items():
@@ -88,7 +106,7 @@ def run_batch(
             try:
                 added = add(source)
             except (InputError, NoRoomError, PeerError) as error:
-                added = Passed(JobStatus.ERROR, str(error))
+                added = Skipped(JobStatus.ERROR, str(error))
                 # The user will run it again, and must not send twice what has gone already.
                 whole &= isinstance(error, InputError) and not settings.destinations
             if per_minute and (isinstance(added, int) or selection.pacs):
@@ -98,7 +116,7 @@ def run_batch(
                 announce()
                 continue
             progress.advance(task)
-            if isinstance(added, Passed):
+            if isinstance(added, Skipped):
                 no_job: Record = {
                     "id": None,
                     "result": None,
@@ -124,11 +142,11 @@ def _settled(store: Store, queued: dict[int, str], leaving: int) -> Iterator[Rec
 def _items(settings: Settings, selection: Selection, batch: Batch, stack: ExitStack) -> Items:
     """Each image's source, and the function that queues it."""
 
-    def add_file(path: Path, source: str) -> int | Passed | None:
+    def add_file(path: Path, source: str) -> int | Skipped | None:
         return batch.add_object(read_bytes(path), source)
 
-    def add_fetched(archive: Archive, image: Reference, source: str) -> int | Passed | None:
-        return batch.add_object(archive.fetch(image), source) if batch.run else Passed("selected")
+    def add_fetched(archive: Archive, image: Reference, source: str) -> int | Skipped | None:
+        return batch.add_object(archive.fetch(image), source) if batch.run else Skipped("selected")
 
     if selection.paths:
         files = find_files(selection.paths, but=settings.data_dir)
@@ -136,11 +154,8 @@ def _items(settings: Settings, selection: Selection, batch: Batch, stack: ExitSt
         return {name: partial(add_file, each.path) for name, each in zip(names, files, strict=True)}
     if selection.pacs:
         archive = _archive(settings, selection.pacs, selection.move_port, stack)
-        narrow = settings.bone_age_studies_only
         try:
-            found = list(
-                find_radiographs(archive, selection.wanted.search, bone_age_studies_only=narrow)
-            )
+            found = list(find_radiographs(archive, selection.wanted.search, Routing.of(settings)))
         except PeerError as error:
             raise InputError(f"cannot query {selection.pacs}: {error}") from error
         return {

@@ -16,10 +16,11 @@ from boneage.dicom_node.receiver import Receiver
 from boneage.service import peers
 from boneage.service.periodic import PeriodicTask
 from boneage.settings import Settings
-from boneage.store import leases, queries
+from boneage.store import leases
 from boneage.store.database import Store, open_store, ready_store
+from boneage.store.deliveries import announce_destinations
 from boneage.store.intake import Intake
-from boneage.store.retention import Retention
+from boneage.store.retention import OrphanSweep, Retention
 from boneage.worker.embedded import EmbeddedWorker
 from boneage.worker.process import WorkerProcess
 from boneage.worker.work import Work
@@ -29,6 +30,7 @@ log = logging.getLogger(__name__)
 Steps = dict[str, Callable[[], float]]
 
 _LONGEST_DELIVERY_LEASE_SECONDS = 45
+_MARGIN_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,6 @@ class Node:
     store: Store
     receiver: Receiver
     announce: Callable[[], None]
-
-
-def intake_of(settings: Settings, store: Store) -> Intake:
-    floor, narrow = settings.min_free_mib * 2**20, settings.bone_age_studies_only
-    return Intake(store, settings.destinations, narrow, floor, settings.rules)
 
 
 @contextmanager
@@ -88,7 +85,7 @@ def serving(settings: Settings) -> Iterator[Node]:
     listening = peers.listening(settings)
     peers.check_titles(settings)
     store = ready_store(settings)
-    intake = intake_of(settings, store)
+    intake = Intake.of(settings, store)
     with ExitStack() as stack:
         announce = stack.enter_context(working(settings))
 
@@ -137,7 +134,9 @@ def _deliveries(settings: Settings, store: Store, *, batch_only: bool) -> Steps:
 
 
 def _upkeep(settings: Settings, store: Store) -> Steps:
-    steps: Steps = {}
+    # Nothing that is still being written lies untouched for longer.
+    abandoned = max(settings.job_seconds, settings.network_timeout_seconds) + _MARGIN_SECONDS
+    steps: Steps = {"orphan sweep": OrphanSweep(store, abandoned).step}
     if settings.retention_days:
         steps["retention"] = Retention(store, timedelta(days=settings.retention_days)).step
     for peer in _committing(settings):
@@ -157,5 +156,5 @@ def _announce_destinations(settings: Settings, store: Store) -> None:
     if not settings.all_destinations:
         log.warning("no --destination is set: results will be stored, and sent nowhere")
     committing = [str(peer.address) for peer in _committing(settings)]
-    for former in queries.announce_destinations(store, settings.all_destinations, committing):
+    for former in announce_destinations(store, settings.all_destinations, committing):
         log.warning("results wait for %s, which is no destination now: see `jobs redirect`", former)

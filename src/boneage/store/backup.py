@@ -1,18 +1,27 @@
-"""Copy one store into an empty one. A backup is itself a data directory with a SQLite file."""
+"""Copy one store into an empty one. A backup is itself a data directory with a SQLite file.
 
+The copy is made at the source's own revision, so the source is only ever read.
+"""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rich.progress import Progress
-from sqlalchemy import Table, delete, func, insert, select, update
+from sqlalchemy import JSON, MetaData, Table, func, insert, select, union
 from sqlalchemy.orm import Session
 
 from boneage.errors import InputError
-from boneage.store.database import PAIRING, Store
-from boneage.store.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus
-from boneage.store.tables import Access, Base, Delivery, Fact, Job, Output
+from boneage.store import schema
+from boneage.store.database import PAIRING, Store, StoreAddress
+from boneage.store.files import sync_folder, write_synced
+from boneage.store.tables import Access, Base, Fact, Job
+from boneage.store.transitions import hold_open_work
 
 _ROWS_AT_A_TIME = 1000
 _HELD = "it was open when the backup was made"
+_FILE_COLUMNS = ("file", "image_file")
 
 
 def copy_store(source: Store, target: Store, progress: Progress) -> tuple[int, int]:
@@ -20,51 +29,101 @@ def copy_store(source: Store, target: Store, progress: Progress) -> tuple[int, i
 
     The rows are committed last and together, so a copy that was cut short holds no job.
     """
-    with source.snapshot() as reading, target.writing(lock="migrations") as writing:
-        for held, rows in {"jobs": Job.id, "accounts": Access.id}.items():
-            if writing.scalar(select(rows).limit(1)) is not None:
-                folder = target.address.data_dir
-                raise InputError(f"{folder} already holds {held}; use an empty one")
-        named = select(Job.image_file.label("file")).union(select(Output.file)).subquery()
-        files = select(named.c.file).where(named.c.file.is_not(None))
-        total = reading.scalar(select(func.count()).select_from(files.subquery()))
-        missing = 0
-        for file in progress.track(
-            reading.scalars(files).yield_per(_ROWS_AT_A_TIME), total, description="Copying"
-        ):
-            try:
-                content = source.path(file).read_bytes()
-            except FileNotFoundError:
-                missing += 1
-            else:
-                target.write(_inside(file), content)
-        writing.execute(delete(Fact).where(Fact.name != PAIRING))
-        for table in Base.metadata.sorted_tables:
-            _copy_rows(table, reading, writing)
-        _hold_open_work(writing)
+    source.address.check_exists()
+    if not source.revision():
+        raise InputError(f"there are no jobs in {source.address.data_dir}")
+    _check_empty(target)
+    target.prepare()
+    with source.snapshot() as reading, target.rebuilding() as writing:
+        missing = _copy_files(source, reading, target, progress)
+        _copy_rows(reading, writing, target.address.data_dir)
+        # The node may since have finished it, or learnt that its patient was wrong.
+        hold_open_work(writing, _HELD)
         return writing.execute(select(func.count(Job.id))).scalar_one(), missing
 
 
-def _hold_open_work(session: Session) -> None:
-    """The node may since have finished it, or learnt that its patient was wrong."""
-    jobs = update(Job).where(Job.status.in_(UNFINISHED))
-    session.execute(jobs.values(status=JobStatus.FAILED, reason=_HELD, lease=None))
-    deliveries = update(Delivery).where(Delivery.state.in_(UNSETTLED))
-    session.execute(deliveries.values(state=DeliveryState.REFUSED, cause=_HELD))
+@contextmanager
+def read_only(address: StoreAddress) -> Iterator[Store]:
+    """A store to look at. One that is missing or needs an upgrade has a stand-in, without files."""
+    source = Store(address)
+    revision = source.revision()
+    if revision == schema.LATEST:
+        yield source
+        source.engine.dispose()
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        stand_in = Store(StoreAddress(Path(folder)))
+        stand_in.prepare()
+        if revision:
+            with source.snapshot() as reading, stand_in.rebuilding() as writing:
+                _copy_rows(reading, writing, Path(folder))
+            source.engine.dispose()
+            stand_in.prepare()
+        yield stand_in
+        stand_in.engine.dispose()
 
 
-def _inside(file: str) -> str:
-    if Path(file).is_absolute() or ".." in Path(file).parts:
-        raise InputError(f"the database names a file outside its data directory: {file}")
-    return file
+def _check_empty(target: Store) -> None:
+    if not target.revision():
+        return
+    with target.reading() as session:
+        tables = _tables(session)
+        for name, held in {Job.__tablename__: "jobs", Access.__tablename__: "accounts"}.items():
+            if name in tables and session.execute(select(tables[name]).limit(1)).first():
+                folder = target.address.data_dir
+                raise InputError(f"{folder} already holds {held}; use an empty one")
 
 
-def _copy_rows(table: Table, reading: Session, writing: Session) -> None:
-    rows = select(table).order_by(*table.primary_key).execution_options(yield_per=_ROWS_AT_A_TIME)
-    if table is Fact.__table__:
-        rows = rows.where(Fact.name != PAIRING)
-    for some in reading.execute(rows).mappings().partitions():
-        writing.execute(insert(table), [dict(row) for row in some])
-    if "id" in table.c and writing.get_bind().dialect.name == "postgresql":
-        counter = func.pg_get_serial_sequence(table.name, "id")
-        writing.execute(select(func.setval(counter, func.max(table.c.id))))
+def _tables(session: Session) -> dict[str, Table]:
+    """As the database has them, each after those that it refers to."""
+    metadata = MetaData()
+    ours = {*Base.metadata.tables, schema.VERSION_TABLE}
+    metadata.reflect(session.connection(), only=lambda name, _: name in ours)
+    for column in (each for table in metadata.tables.values() for each in table.columns):
+        if isinstance(column.type, JSON):
+            column.type.none_as_null = True
+    return {table.name: table for table in metadata.sorted_tables}
+
+
+def _copy_files(source: Store, reading: Session, target: Store, progress: Progress) -> int:
+    columns = (each for table in _tables(reading).values() for each in table.columns)
+    named = union(*(select(c).where(c.is_not(None)) for c in columns if c.name in _FILE_COLUMNS))
+    total = reading.scalar(select(func.count()).select_from(named.subquery()))
+    missing = 0
+    files = reading.scalars(named).yield_per(_ROWS_AT_A_TIME)
+    for file in progress.track(files, total, description="Copying"):
+        if Path(file).is_absolute() or ".." in Path(file).parts:
+            raise InputError(f"the database names a file outside its data directory: {file}")
+        try:
+            content = source.path(file).read_bytes()
+        except FileNotFoundError:
+            missing += 1
+        else:
+            write_synced(target.path(file), content)
+            sync_folder(target.path(file).parent)
+    return missing
+
+
+def _copy_rows(reading: Session, writing: Session, data_dir: Path) -> None:
+    """The target's tables are built anew, and it stays paired with its own data directory."""
+    pairing = writing.execute(select(Fact.value).where(Fact.name == PAIRING)).scalar_one()
+    for table in reversed(_tables(writing).values()):
+        table.drop(writing.connection())
+    schema.upgrade(writing, data_dir, str(schema.revision_of(reading)))
+    writing.execute(insert(Fact).values(name=PAIRING, value=pairing))
+    sources = _tables(reading)
+    for name, table in _tables(writing).items():
+        if name != schema.VERSION_TABLE:
+            _copy_table(sources[name], table, reading, writing)
+
+
+def _copy_table(source: Table, target: Table, reading: Session, writing: Session) -> None:
+    rows = select(source).order_by(*source.primary_key)
+    if source.name == Fact.__tablename__:
+        rows = rows.where(source.c.name != PAIRING)
+    found = reading.execute(rows.execution_options(yield_per=_ROWS_AT_A_TIME))
+    for some in found.mappings().partitions():
+        writing.execute(insert(target), [dict(row) for row in some])
+    if "id" in target.c and writing.get_bind().dialect.name == "postgresql":
+        counter = func.pg_get_serial_sequence(target.name, "id")
+        writing.execute(select(func.setval(counter, func.max(target.c.id))))

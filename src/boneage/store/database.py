@@ -1,12 +1,11 @@
-"""The database and the data directory, which together are the record of every job."""
+"""The database and the data directory, which together are the record of every image."""
 
 import os
 import shutil
 import sqlite3
 import uuid
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -17,11 +16,15 @@ from sqlalchemy.orm import Session
 
 from boneage.errors import InputError
 from boneage.settings import Settings
+from boneage.store import schema
 from boneage.store.tables import Fact
 
 _SQLITE_FILE = "boneage.sqlite"
 PAIRING = "store"
 _MARKER_FILE = "store-id"
+_WRITERS_LOCK = 0x626F6E65
+# A machine that drops off the network within a transaction must not keep every other waiting.
+_LONGEST_SILENCE = "20s"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,10 @@ class StoreAddress:
     def exists(self) -> bool:
         return bool(self.database_url) or (self.data_dir / _SQLITE_FILE).exists()
 
+    def check_exists(self) -> None:
+        if not self.exists:
+            raise InputError(f"there are no jobs in {self.data_dir}; is --data-dir the node's?")
+
 
 class Store:
     def __init__(self, address: StoreAddress) -> None:
@@ -48,41 +55,53 @@ class Store:
 
     def prepare(self) -> None:
         """Create or upgrade the store. Each program does this once, before its workers start."""
-        from alembic import command
-        from alembic.config import Config
-        from alembic.util import CommandError
-
-        config = Config()
-        config.set_main_option("script_location", "boneage:migrations")
         folder = self.address.data_dir
-        try:
+        with self._explained():
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.address.exists:
                 self._check_unpaired()
                 (folder / _SQLITE_FILE).touch(mode=0o600)
-            with self.writing(lock="migrations") as session:
-                config.attributes["connection"] = session.connection()
-                command.upgrade(config, "head")
+            with self.rebuilding() as session:
+                # First, since a revision may read the files.
+                if schema.revision_of(session):
+                    self._check_pairing(session)
+                schema.upgrade(session, folder)
+                if session.get(Fact, PAIRING) is None:
+                    self._pair(session)
+
+    def revision(self) -> str | None:
+        """Of a store that is to be read as it is. None if there is none yet."""
+        if not self.address.exists:
+            return None
+        with self._explained(), self.reading() as session:
+            if revision := schema.revision_of(session):
                 self._check_pairing(session)
+            return revision
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
         except OSError as error:
+            folder = self.address.data_dir
             raise InputError(f"cannot use the data directory {folder}: {error.strerror}") from error
         except DBAPIError as error:
             name = self.engine.url.database
             raise InputError(f"cannot use the database {name}: {error.orig}") from error
-        except CommandError as error:
-            raise InputError(f"the database was written by a newer boneage: {error}") from error
+
+    def _pair(self, session: Session) -> None:
+        self._check_unpaired()
+        pairing = Fact(name=PAIRING, value=uuid.uuid4().hex)
+        session.add(pairing)
+        with self.path(_MARKER_FILE).open("w") as stream:
+            stream.write(pairing.value)
+            stream.flush()
+            os.fsync(stream.fileno())
 
     def _check_pairing(self, session: Session) -> None:
         """A worker on the wrong folder, or an unmounted one, would fail every job it claimed."""
-        marker = self.path(_MARKER_FILE)
-        if (known := session.get(Fact, PAIRING)) is None:
-            self._check_unpaired()
-            session.add(known := Fact(name=PAIRING, value=uuid.uuid4().hex))
-            with marker.open("w") as stream:
-                stream.write(known.value)
-                stream.flush()
-                os.fsync(stream.fileno())
-        elif not marker.exists() or marker.read_text() != known.value:
+        marker, pairing = self.path(_MARKER_FILE), session.get(Fact, PAIRING)
+        if pairing and not (marker.exists() and marker.read_text() == pairing.value):
             raise InputError(
                 f"{marker.parent} is not this database's data directory; "
                 "is it mounted, and is --data-dir the same as the node's?"
@@ -96,13 +115,20 @@ class Store:
             )
 
     @contextmanager
-    def writing(self, lock: str | None = None) -> Iterator[Session]:
-        """One transaction. Those that name the same `lock` take turns; on SQLite all writers do."""
-        engine = self.engine.execution_options(writing=True)
-        with Session(engine, expire_on_commit=False) as session, session.begin():
-            if lock:
-                take_lock(session, lock)
+    def writing(self) -> Iterator[Session]:
+        """One short transaction. Writers take turns, so none can deadlock or act on a stale row."""
+        with _transaction(self.engine, _LONGEST_SILENCE) as session:
             yield session
+
+    @contextmanager
+    def rebuilding(self) -> Iterator[Session]:
+        """Likewise, for as long as it takes. SQLite can then replace a table that others cite."""
+        engine = _engine(self.address, foreign_keys=False)
+        try:
+            with _transaction(engine, longest_silence="0") as session:
+                yield session
+        finally:
+            engine.dispose()
 
     def reading(self) -> Session:
         return Session(self.engine)
@@ -116,41 +142,8 @@ class Store:
     def path(self, file: str) -> Path:
         return self.address.data_dir / file
 
-    def keep(self, kind: str, content: bytes | Path, suffix: str = "dcm") -> str:
-        """Put a file safely on disk under a name of our own, never one that a sender chose."""
-        name = uuid.uuid4().hex
-        file = f"{kind}/{name[:2]}/{name}.{suffix}"
-        self.write(file, content)
-        return file
-
-    def write(self, file: str, content: bytes | Path) -> None:
-        """A path is a file in the data directory, which is moved."""
-        path = self.path(file)
-        for folder in (path.parents[1], path.parent):
-            with suppress(FileExistsError):
-                folder.mkdir(mode=0o700)
-                _sync_folder(folder.parent)
-        try:
-            if isinstance(content, Path):
-                shutil.move(content, path)
-            mode = "wb" if isinstance(content, bytes) else "r+b"
-            with open(path, mode, opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
-                stream.write(content if isinstance(content, bytes) else b"")
-                stream.flush()
-                os.fsync(stream.fileno())
-        except OSError:
-            path.unlink(missing_ok=True)
-            raise
-        _sync_folder(path.parent)
-
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.address.data_dir).free
-
-
-def take_lock(session: Session, name: str) -> None:
-    """Until the transaction ends."""
-    if session.get_bind().dialect.name == "postgresql":
-        session.execute(select(func.pg_advisory_xact_lock(zlib.crc32(name.encode()))))
 
 
 @cache
@@ -161,30 +154,34 @@ def open_store(address: StoreAddress) -> Store:
 
 def ready_store(settings: Settings, *, create: bool = True) -> Store:
     address = StoreAddress.of(settings)
-    if not (create or address.exists):
-        raise InputError(f"there are no jobs in {address.data_dir}; is --data-dir the node's?")
+    if not create:
+        address.check_exists()
     store = open_store(address)
     store.prepare()
     return store
 
 
-def _sync_folder(folder: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+@contextmanager
+def _transaction(engine: Engine, longest_silence: str) -> Iterator[Session]:
+    writer = engine.execution_options(writing=True)
+    with Session(writer, expire_on_commit=False) as session, session.begin():
+        if engine.name == "postgresql":
+            limit = func.set_config("idle_in_transaction_session_timeout", longest_silence, True)
+            session.execute(select(limit, func.pg_advisory_xact_lock(_WRITERS_LOCK)))
+        else:
+            session.connection()
+        yield session
 
 
-def _engine(address: StoreAddress) -> Engine:
+def _engine(address: StoreAddress, *, foreign_keys: bool = True) -> Engine:
     # Parameters are hidden because an error's text would otherwise quote a patient's row.
     if address.database_url:
         return create_engine(
             make_url(address.database_url).set(drivername="postgresql+psycopg"),
             hide_parameters=True,
             pool_pre_ping=True,
-            connect_args={"connect_timeout": 10},
+            # Without these, a query over a link that was cut would wait for a quarter of an hour.
+            connect_args={"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 20_000},
         )
     engine = create_engine(
         URL.create("sqlite", database=str(address.data_dir / _SQLITE_FILE)),
@@ -194,7 +191,11 @@ def _engine(address: StoreAddress) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        for pragma in (
+            "journal_mode = WAL",
+            "synchronous = FULL",
+            f"foreign_keys = {foreign_keys:d}",
+        ):
             connection.execute(f"PRAGMA {pragma}")
         # SQLite's own `lower` knows the case of ASCII letters alone.
         connection.create_function("fold", 1, str.lower, deterministic=True)

@@ -1,41 +1,107 @@
-"""When two jobs with one SOP Instance UID are about the same patient, or the same image."""
+"""How an arriving image relates to the earlier ones with its SOP Instance UID."""
 
-import zlib
+from enum import Enum, auto
 
-from pydicom import Dataset
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
-from boneage.dicom_node.protocol import UNCOMPRESSED
-from boneage.imaging.header import text, value
-from boneage.store.tables import Job
+from boneage.clinical.assessment import Review
+from boneage.clinical.patients import is_placeholder, names_agree
+from boneage.imaging.fingerprint import forms_of, look_alike, same_size
+from boneage.store.reports import standing_report
+from boneage.store.states import Standing
+from boneage.store.tables import Image
 
-
-def pixel_print(image: Dataset) -> str:
-    """The size, the encoding and a checksum, all without decoding."""
-    syntax = image.file_meta.TransferSyntaxUID
-    size = f"{text(image, 'Columns')}x{text(image, 'Rows')}".encode()
-    pixels = value(image, "PixelData")
-    checksum = zlib.crc32(pixels if isinstance(pixels, bytes) else b"")
-    encoding = 0 if syntax in UNCOMPRESSED else zlib.crc32(str(syntax).encode())
-    return f"{zlib.crc32(size):x} {encoding:x} {checksum:x}"
+# Faulty equipment may give every image the same UID.
+_MOST_NAMESAKES = 200
 
 
-def same_patient(one: Job, other: Job) -> bool:
-    """By ID and issuer, or by name where there is no ID."""
+class Relation(Enum):
+    COPY = auto()
+    CORRECTION = auto()
+    OTHER_PATIENT = auto()
+    # Only the decoded pixels can tell.
+    UNKNOWN = auto()
+
+
+Relatives = dict[Image, Relation]
+
+
+def relatives_of(session: Session, new: Image) -> Relatives:
+    """Oldest first. Another image that merely has the same UID is left out."""
+    query = select(Image).where(Image.sop_instance_uid == new.sop_instance_uid)
+    query = query.where(Image.standing.in_([Standing.CURRENT, Standing.WITHDRAWN]))
+    if new.id:
+        query = query.where(Image.id < new.id)
+    earlier = session.scalars(query.order_by(Image.id.desc()).limit(_MOST_NAMESAKES)).all()
+    for old in earlier:
+        if new.decoded is None and old.digest and old.checksum == new.checksum:
+            new.decoded, new.digest, new.thumbnail = True, old.digest, old.thumbnail
+    relations = {old: _relation(session, old, new) for old in reversed(earlier)}
+    return {old: relation for old, relation in relations.items() if relation}
+
+
+def those(relatives: Relatives, *relations: Relation) -> list[Image]:
+    return [image for image, relation in relatives.items() if relation in relations]
+
+
+def same_patient(one: Image, other: Image) -> bool:
+    """By ID and issuer, or by name where the ID names nobody."""
     same_study = one.study_uid == other.study_uid
-    if not (one.patient_id or other.patient_id):
-        return one.patient_name == other.patient_name and (same_study or bool(one.patient_name))
+    if one.patient_id != other.patient_id:
+        return False
+    if is_placeholder(one.patient_id):
+        named = bool(one.patient_name.strip("^= "))
+        return names_agree(one.patient_name, other.patient_name) and (same_study or named)
+    issuers = [(one.issuer, other.issuer), (one.universal_issuer, other.universal_issuer)]
     # A PACS often adds the issuer that the modality left out.
-    issuer_added = same_study and not (one.issuer and other.issuer)
-    return one.patient_id == other.patient_id and (one.issuer == other.issuer or issuer_added)
+    return all(a == b or None in (a, b) or (same_study and not (a and b)) for a, b in issuers)
 
 
-def same_details(one: Job, other: Job, *, but_for_sex: bool = False) -> bool:
-    """Whether the headers would give the same result, in the same place."""
-    names = ["birth_date", "study_date", "study_uid"] + ["sex"] * (not but_for_sex)
-    return same_patient(one, other) and all(getattr(one, n) == getattr(other, n) for n in names)
+def _relation(session: Session, old: Image, new: Image) -> Relation | None:
+    same, patient = _same_pixels(old, new), same_patient(old, new)
+    if not patient or old.study_uid != new.study_uid:
+        if same:
+            return Relation.CORRECTION if patient else Relation.OTHER_PATIENT
+        return Relation.UNKNOWN if same is None else None
+    report = standing_report(session, old)
+    if not _same_details(old, new, report.review if report else None):
+        return Relation.CORRECTION
+    # A copy that cannot be decoded takes nothing away.
+    if same or new.decoded is False:
+        return Relation.COPY
+    if same is None:
+        return Relation.COPY if new.compared else Relation.UNKNOWN
+    return Relation.CORRECTION if new.decoded else Relation.UNKNOWN
 
 
-def same_image(one: Job, other: Job) -> bool:
-    """Faulty equipment reuses UIDs. Recompressed pixels cannot be compared, so count as equal."""
-    size, encoding, checksum = map(str.__eq__, one.pixel_print.split(), other.pixel_print.split())
-    return same_details(one, other) or (size and (checksum or not encoding))
+def _same_pixels(old: Image, new: Image) -> bool | None:
+    if old.checksum in forms_of(new.checksum):
+        return True
+    if not same_size(old.checksum, new.checksum) or False in (old.decoded, new.decoded):
+        return False
+    if not (old.digest and new.digest):
+        return None
+    if old.digest == new.digest:
+        return True
+    return (old.lossy or new.lossy) and look_alike(old.thumbnail or b"", new.thumbnail or b"")
+
+
+def _same_details(old: Image, new: Image, review: Review | None) -> bool:
+    """A header that drops a name, an accession number or a height has corrected nothing."""
+    was, now = old.subject, new.subject
+    heights = {was.height_cm, now.height_cm} - {None}
+    ages = {was.age_months, now.age_months} - {None}
+    return (
+        (was.birth_date, was.study_date) == (now.birth_date, now.study_date)
+        and len(ages) < 2
+        and now.sex in ({was.sex, review.sex} if review else {was.sex})
+        # Once a radiologist has spoken, only a review changes the height.
+        and (review is not None or len(heights) < 2)
+        and new.accession in (old.accession, "")
+        and _spelling(new.patient_name) in (_spelling(old.patient_name), "")
+    )
+
+
+def _spelling(name: str) -> str:
+    return name.rstrip("^= ").casefold()

@@ -5,8 +5,9 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from boneage.store.database import Store
+from boneage.store.queries import disputed_reports
 from boneage.store.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus
-from boneage.store.tables import Delivery, Job, Output, now
+from boneage.store.tables import Delivery, Job, now
 
 _RECENT_DELIVERIES = 1000
 
@@ -19,11 +20,13 @@ def overview(store: Store) -> dict[str, float]:
     waiting = select(func.min(Job.received_at)).where(Job.status.in_(UNFINISHED), ~Job.batch)
     outgoing = select(func.min(Delivery.queued_at))
     outgoing = outgoing.where(Delivery.state == DeliveryState.PENDING, ~Delivery.batch)
+    disputed = select(func.count()).select_from(disputed_reports().subquery())
     with store.reading() as session:
         counts = dict([*session.execute(jobs), *session.execute(unsent.group_by(Delivery.state))])
         return {
             **{f"jobs_{status}": counts.get(status, 0) for status in statuses},
             **{f"deliveries_{state}": counts.get(state, 0) for state in UNSETTLED},
+            "reports_disputed": session.scalar(disputed) or 0,
             "oldest_live_job_seconds": _seconds_since(session.scalar(waiting)),
             "oldest_live_delivery_seconds": _seconds_since(session.scalar(outgoing)),
         }
@@ -42,7 +45,7 @@ def latencies(store: Store) -> list[float]:
     latest = select(Delivery).order_by(Delivery.id.desc()).limit(_RECENT_DELIVERIES).subquery()
     times = (
         select(Job.received_at, latest.c.sent_at)
-        .select_from(latest.join(Output).join(Job))
+        .select_from(latest.join(Job))
         .where(latest.c.sent_at.is_not(None), ~latest.c.batch)
     )
     with store.reading() as session:

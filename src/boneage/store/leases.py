@@ -10,9 +10,9 @@ from sqlalchemy import ColumnElement, exists, func, select
 from sqlalchemy.orm import Session, aliased
 
 from boneage.store.database import Store
-from boneage.store.history import note
 from boneage.store.states import JobStatus
 from boneage.store.tables import Job, now
+from boneage.store.transitions import move_job
 
 _MOST_ATTEMPTS = 3
 # A lease outlasts the time limit, by which its worker has been killed.
@@ -37,26 +37,27 @@ def claim(store: Store, seconds: float, most: int = 1, share: Share = "all") -> 
     A job that has been tried before goes alone, so that its next crash takes no other with it.
     """
     waiting = select(Job).where(_waiting(share)).order_by(Job.batch, Job.id).limit(most)
+    with store.reading() as session:
+        if session.scalar(waiting.with_only_columns(Job.id)) is None:
+            return []
     with store.writing() as session:
-        jobs = session.scalars(waiting.with_for_update(skip_locked=True)).all()
+        jobs = session.scalars(waiting).all()
         fresh = [job for job in jobs if not job.attempts and job.batch == jobs[0].batch]
         claims = []
         for job in jobs[:1] if jobs and jobs[0].attempts else fresh:
-            job.status, job.attempts, job.lease = (
-                JobStatus.RUNNING,
-                job.attempts + 1,
-                uuid.uuid4().hex,
-            )
+            job.attempts += 1
+            event = f"attempt {job.attempts} began on {socket.gethostname()}"
+            move_job(session, job, JobStatus.RUNNING, event, job.reason)
+            job.lease = uuid.uuid4().hex
             job.free_at = now() + timedelta(seconds=seconds + _GRACE_SECONDS)
-            note(session, job.id, f"attempt {job.attempts} began on {socket.gethostname()}")
             claims.append(Claim(job.id, job.lease))
         return claims
 
 
 def held(session: Session, claim: Claim) -> Job | None:
-    """The job, locked, unless it has since been cancelled or given to another worker."""
+    """The job, unless it has since been cancelled or given to another worker."""
     mine = (Job.id == claim.job_id, Job.lease == claim.lease, Job.status == JobStatus.RUNNING)
-    return session.scalar(select(Job).where(*mine).with_for_update(key_share=True))
+    return session.scalar(select(Job).where(*mine))
 
 
 def release(store: Store, claim: Claim, cause: str) -> None:
@@ -69,8 +70,11 @@ def release(store: Store, claim: Claim, cause: str) -> None:
 def sweep(store: Store) -> None:
     """Take back the jobs of workers that died."""
     expired = select(Job).where(Job.status == JobStatus.RUNNING, Job.free_at < now())
+    with store.reading() as session:
+        if session.scalar(expired.with_only_columns(Job.id)) is None:
+            return
     with store.writing() as session:
-        for job in session.scalars(expired.with_for_update(skip_locked=True)).all():
+        for job in session.scalars(expired).all():
             _give_up_attempt(session, job, "the worker died or ran out of time")
 
 
@@ -81,7 +85,9 @@ def count_waiting(store: Store, most: int) -> int:
 
 
 def _waiting(share: Share) -> ColumnElement[bool]:
-    waiting = (Job.status == JobStatus.WAITING) & (Job.free_at.is_(None) | (Job.free_at < now()))
+    # A longer pause than we ever give means that the clock has been set back.
+    resting = Job.free_at.between(now(), now() + _MOST_ATTEMPTS * _PAUSE)
+    waiting = (Job.status == JobStatus.WAITING) & (Job.free_at.is_(None) | ~resting)
     if share == "batch":
         study = aliased(Job)
         fresh = exists().where(
@@ -94,7 +100,6 @@ def _waiting(share: Share) -> ColumnElement[bool]:
 
 
 def _give_up_attempt(session: Session, job: Job, cause: str) -> None:
-    job.status, job.reason, job.lease = JobStatus.WAITING, cause, None
-    if job.attempts >= _MOST_ATTEMPTS:
-        job.status, job.finished_at = JobStatus.FAILED, now()
-    note(session, job.id, f"attempt {job.attempts}: {cause}; it is now {job.status}", trouble=True)
+    status = JobStatus.FAILED if job.attempts >= _MOST_ATTEMPTS else JobStatus.WAITING
+    move_job(session, job, status, f"attempt {job.attempts}: {cause}; it is now {status}", cause)
+    job.free_at = None

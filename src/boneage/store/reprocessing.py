@@ -5,20 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy import delete, select
-from sqlalchemy.orm import Session, defer
+from sqlalchemy.orm import Session
 
 from boneage.dicom_node.query import Search
 from boneage.errors import InputError
 from boneage.models.choice import ModelChoice
+from boneage.store import arrivals, transitions
 from boneage.store.database import Store
-from boneage.store.duplicates import same_details
-from boneage.store.intake import Intake, add_job, heir_of
+from boneage.store.duplicates import relatives_of
+from boneage.store.files import staging
+from boneage.store.intake import Intake
 from boneage.store.queries import numbered
-from boneage.store.results import earlier_jobs
 from boneage.store.states import UNFINISHED, DeliveryState, JobStatus, Standing
-from boneage.store.tables import Delivery, Fact, Job, Output
-
-_VERIFIED = "a radiologist has verified its result"
+from boneage.store.tables import Delivery, Fact, Image, Job, Report, Result
 
 
 @dataclass(frozen=True)
@@ -29,44 +28,48 @@ class Filter:
     status: JobStatus | None = None
     model_version: str | None = None
 
-    def admits(self, image: Job, latest: Job | None) -> bool:
+    def admits(self, image: Image, status: str | None, model_version: str | None) -> bool:
         wanted, day = self.search, image.study_date
         return (
             wanted.accession in (None, image.accession)
             and wanted.patient_id in (None, image.patient_id)
             and (wanted.since is None or (day is not None and day >= wanted.since))
             and (wanted.until is None or (day is not None and day <= wanted.until))
-            and self.status in (None, latest and latest.status)
-            and self.model_version in (None, latest and latest.model_version)
+            and self.status in (None, status)
+            and self.model_version in (None, model_version)
         )
 
 
 def choose_stored(store: Store, numbers: Sequence[int], wanted: Filter) -> list[int]:
     """Of the named jobs, or else of each stored image's latest job, those that pass."""
+    query = select(Job.id, Job.status, Result.model_version, Image).join(Job.image)
+    query = query.outerjoin(Job.report).outerjoin(Report.result).where(Image.file.is_not(None))
+    query = query.where(Job.id.in_(numbers) if numbers else Image.standing == Standing.CURRENT)
     with store.reading() as session:
         for job in numbered(session, numbers):
-            if job.standing != Standing.CURRENT:
-                raise InputError(
-                    f"job {job.id} is {job.standing}; reprocess the job that replaced it"
-                )
-            if not job.image_file:
-                raise InputError(f"job {job.id} has no stored image; fetch it with --from")
-        query = select(Job).where(Job.standing == Standing.CURRENT, Job.image_file.is_not(None))
-        query = query.where(Job.id.in_(numbers)) if numbers else query
-        query = query.options(defer(Job.result)).order_by(Job.id).execution_options(yield_per=1000)
+            _check_stored(job)
+        rows = session.execute(query.order_by(Job.id).execution_options(yield_per=1000))
         latest = {
-            (job.sop_instance_uid, job.study_uid, job.patient_id): wanted.admits(job, job)
-            and job.id
-            for job in session.scalars(query)
+            image.original_id: number if wanted.admits(image, status, version) else None
+            for number, status, version, image in rows
         }
     return [number for number in latest.values() if number]
 
 
+def _check_stored(job: Job) -> None:
+    if job.image.standing in (Standing.CORRECTED, Standing.MISFILED):
+        raise InputError(f"job {job.id} is {job.standing}; reprocess the job that replaced it")
+    if not job.image.file:
+        raise InputError(f"job {job.id} has no stored image; fetch it with --from")
+
+
 def open_run(store: Store, command: str) -> str:
     """The unfinished run of the same command, if there is one."""
-    with store.writing(lock=command) as session:
-        if (fact := session.get(Fact, f"run {command}")) is None:
-            session.add(fact := Fact(name=f"run {command}", value=uuid.uuid4().hex))
+    with store.writing() as session:
+        fact = session.get(Fact, f"run {command}")
+        if fact is None:
+            fact = Fact(name=f"run {command}", value=uuid.uuid4().hex)
+            session.add(fact)
         return str(fact.value)
 
 
@@ -83,11 +86,14 @@ def jobs_of_run(store: Store, run: str) -> dict[int, str]:
 
 
 @dataclass(frozen=True)
-class Passed:
+class Skipped:
     """Why an image gets no job. In a dry run, one that would is `selected`."""
 
     status: str
     reason: str | None = None
+
+
+_SELECTED = Skipped("selected")
 
 
 @dataclass(frozen=True)
@@ -99,71 +105,69 @@ class Batch:
     run: str | None
     wanted: Filter = field(default_factory=Filter)
 
-    def add_stored(self, number: int, source: str) -> int | Passed:
-        with self.intake.store.reading() as session:
-            uid = (old := session.get_one(Job, number)).sop_instance_uid
-            if passed := self._passed(old, earlier_jobs(session, old)):
-                return passed
-        with self.intake.store.writing(lock=uid) as session:
+    def add_stored(self, number: int, source: str) -> int | Skipped:
+        store = self.intake.store
+        with store.writing() if self.run else store.reading() as session:
             old = session.get_one(Job, number)
-            if not old.image_file or old.standing != Standing.CURRENT:
-                raise InputError("its image has since been corrected or removed")
-            job = heir_of(old)
-            job.destinations = list(dict.fromkeys(self.intake.destinations))
+            _check_stored(old)
+            if reason := arrivals.why_left_to_radiologist(session, old.image):
+                return Skipped(JobStatus.IGNORED, reason)
+            if not self.run:
+                return _SELECTED
+            # Only a job that was named gets here: it is how a withdrawal is undone.
+            if old.image.standing == Standing.WITHDRAWN:
+                transitions.move_image(session, old.image, Standing.CURRENT)
+            job = Job(image=old.image, destinations=list(dict.fromkeys(self.intake.destinations)))
             return self._add(session, job, source)
 
-    def add_object(self, content: bytes, source: str) -> int | Passed | None:
-        if (job := self.intake.describe(content)) is None:
-            return Passed(JobStatus.IGNORED, "it is one of our own reports")
-        with self.intake.store.reading() as session:
-            if not self.wanted.admits(job, _latest(earlier := earlier_jobs(session, job))):
+    def add_object(self, content: bytes, source: str) -> int | Skipped | None:
+        job, store = self.intake.describe(content), self.intake.store
+        if job is None:
+            return Skipped(JobStatus.IGNORED, "it is one of our own reports")
+        with store.reading() as session:
+            if not self._admits(session, job.image):
                 return None
-            if passed := self._passed(job, earlier):
-                return passed
-        self.intake.keep_image(job, content)
-        try:
-            with self.intake.store.writing(lock=job.sop_instance_uid) as session:
-                return self._add(session, job, source)
-        except InputError:
-            self.intake.drop_image(job)
-            raise
+            if skipped := self._skipped(session, job.image):
+                return skipped
+        if not self.run:
+            return _SELECTED
+        with staging(store) as files:
+            self.intake.stage(files, job.image, content)
+            with store.writing() as session:
+                if skipped := self._skipped(session, job.image):
+                    return skipped
+                number = self._add(session, job, source)
+                arrivals.reconcile(session, job, relatives_of(session, job.image))
+                files.place(session)
+        return number
 
-    def _passed(self, job: Job, earlier: Sequence[Job]) -> Passed | None:
-        if job.status == JobStatus.IGNORED:
-            return Passed(JobStatus.IGNORED, job.reason)
-        if any(old.review and same_details(old, job) for old in earlier):
-            return Passed(JobStatus.IGNORED, _VERIFIED)
-        return None if self.run else Passed("selected")
+    def _admits(self, session: Session, image: Image) -> bool:
+        jobs = (job for each in relatives_of(session, image) for job in each.jobs)
+        latest = max(jobs, key=lambda job: job.id, default=None)
+        version = latest.report.result.model_version if latest and latest.report else None
+        return self.wanted.admits(image, latest.status if latest else None, version)
+
+    def _skipped(self, session: Session, image: Image) -> Skipped | None:
+        if image.ignored_because:
+            return Skipped(JobStatus.IGNORED, image.ignored_because)
+        verdict = arrivals.objection(session, relatives_of(session, image), self.run)
+        if verdict and verdict[0] == JobStatus.ERROR:
+            raise InputError(verdict[1])
+        return Skipped(*verdict) if verdict else None
 
     def _add(self, session: Session, job: Job, source: str) -> int:
         job.batch, job.run, job.source, job.method = True, self.run, source, self.model.method
         job.model_folder = str(self.model.folder.resolve()) if self.model.folder else None
-        earlier = earlier_jobs(session, job)
-        for old in earlier:
-            # An archive may hold an image as it was before a correction, so the PACS is right.
-            if (old.destinations or not old.batch) and not same_details(old, job):
-                raise InputError(f"a PACS has this image with other details, as job {old.id}")
-            if old.review:
-                raise InputError(_VERIFIED)
-            if old.run == self.run:
-                raise InputError(f"it is the same image as {old.source}")
-        before = _latest([old for old in earlier if old.result and same_details(old, job)])
-        job.earlier_id = before.id if before else None
-        add_job(session, job, earlier, "queued for reprocessing")
+        transitions.add_job(session, job, "queued for reprocessing")
         return job.id
-
-
-def _latest(jobs: Sequence[Job]) -> Job | None:
-    return max(jobs, key=lambda job: job.id, default=None)
 
 
 def unsettled(store: Store, numbers: Sequence[int]) -> set[int]:
     """Those of the jobs that are unfinished, or have a delivery that has not yet been tried."""
     unfinished = select(Job.id).where(Job.id.in_(numbers), Job.status.in_(UNFINISHED))
     untried = (
-        select(Output.job_id)
-        .join(Delivery)
-        .where(Output.job_id.in_(numbers))
+        select(Delivery.job_id)
+        .where(Delivery.job_id.in_(numbers))
         .where(Delivery.state == DeliveryState.PENDING, Delivery.cause.is_(None))
     )
     with store.reading() as session:

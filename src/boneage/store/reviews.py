@@ -1,89 +1,66 @@
-"""A radiologist's review becomes a job of its own, whose result is verified."""
+"""A radiologist's review is the image's next report. A job then writes and sends it."""
 
-import csv
-import shutil
-from collections.abc import Sequence
-from dataclasses import asdict
-from io import StringIO
-from pathlib import Path
-from typing import Any
-
-from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from boneage.clinical.assessment import Review
+from boneage.clinical.interpretation import assessment_of
 from boneage.errors import InputError
+from boneage.store import transitions
 from boneage.store.database import Store
-from boneage.store.history import note
-from boneage.store.intake import add_job, successor
+from boneage.store.deliveries import deliveries_of, destinations_of, still_served
+from boneage.store.priors import priors_of, visits
 from boneage.store.queries import numbered
-from boneage.store.results import earlier_jobs
-from boneage.store.states import UNFINISHED, JobStatus, Standing
-from boneage.store.tables import Job
-
-_COLUMNS = ("id", "image", "sex", "bone_age_months", "model_bone_age_months")
+from boneage.store.reports import add_report, jobs_of, reports_of
+from boneage.store.states import ReportState, Standing
+from boneage.store.tables import Image, Job
 
 
-def why_unreviewable(job: Job) -> str | None:
+def why_unreviewable(session: Session, job: Job) -> str | None:
     if job.standing != Standing.CURRENT:
-        return f"this result was withdrawn, since the image came back {job.standing}"
-    if job.status not in (JobStatus.ASSESSED, JobStatus.REJECTED):
+        return f"this result was withdrawn: it is {job.standing}"
+    if job.report is None:
         return f"the job is {job.status}, and has no result"
-    if job.superseded:
+    if job.report.state == ReportState.SUPERSEDED:
         return "another result for this image has taken this one's place"
-    if not job.decoded:
+    if not job.report.image.decoded:
         return "the image cannot be shown"
-    return None if job.image_file else "retention has removed the image"
+    return None if kept_copy(session, job.image) else "retention has removed the image"
+
+
+def kept_copy(session: Session, image: Image) -> Image | None:
+    """The latest time that the image came with these details, if its file is still there."""
+    if image.file:
+        return image
+    copies = (job.image for job in reversed(jobs_of(session, image)))
+    return next((e for e in copies if e.file and e.decoded and e.standing == image.standing), None)
 
 
 def add_review(store: Store, number: int, review: Review, account: str) -> int:
-    """Nothing unverified may follow it to a PACS, so the image's open work is cancelled."""
-    with store.reading() as session:
-        uid = numbered(session, [number])[0].sop_instance_uid
-    with store.writing(lock=uid) as session:
-        jobs = earlier_jobs(
-            session, old := session.get_one(Job, number, with_for_update={"key_share": True})
-        )
-        if why := why_unreviewable(old):
+    """Nothing unverified may follow it anywhere, so the image's open work is cancelled."""
+    with store.writing() as session:
+        (seen,) = numbered(session, [number])
+        if why := why_unreviewable(session, seen):
             raise InputError(why)
-        if any(each.review and each.status in UNFINISHED for each in jobs):
-            raise InputError("another review of this image is being issued; look at that first")
-        if old.sex not in (None, review.sex):
+        image = kept_copy(session, seen.image)
+        assert image is not None
+        assert seen.report is not None
+        if image.subject.sex not in (None, review.sex):
             raise InputError("the header gives the sex; correct it in the PACS, and send again")
-        job = successor(session, old, jobs, "a radiologist has reviewed the image")
-        job.batch, job.review = False, asdict(review)
-        if not job.destinations and (former := [to for each in jobs for to in each.destinations]):
+        jobs = jobs_of(session, image)
+        former = destinations_of(jobs)
+        destinations = still_served(session, former)
+        if former and not destinations:
             raise InputError(
                 f"the node no longer sends to {former[0]}, which has the unverified result; "
                 "an administrator must first run `boneage jobs redirect`"
             )
-        add_job(session, job, [], f"queued by {account}'s review of job {old.id}")
-        note(session, old.id, f"reviewed by {account}; job {job.id} issues the result")
+        transitions.cancel_jobs(session, jobs, "a radiologist has reviewed the image")
+        transitions.cancel_deliveries(session, deliveries_of(reports_of(session, image)))
+        job = Job(image=image, batch=False, destinations=destinations)
+        job.method, job.model_folder = seen.model
+        transitions.add_job(session, job, f"queued by {account}'s review of job {number}")
+        transitions.note(session, number, f"reviewed by {account}; job {job.id} issues the result")
+        result, priors = seen.report.result, priors_of(session, image, review.sex)
+        assessment = assessment_of(result.findings, image.subject, review, visits(priors))
+        add_report(session, job, result, assessment, priors, review)
         return job.id
-
-
-def corrections(store: Store, *, accepted: bool) -> list[tuple[Any, ...]]:
-    """Rows of a training manifest, whose images are relative to the data directory."""
-    figures = (Job.result[name] for name in _COLUMNS[2:])
-    verified = select(Job.id, Job.image_file, *figures).where(Job.review.is_not(None))
-    standing = verified.where(Job.standing == Standing.CURRENT, ~Job.superseded)
-    whole = standing.where(Job.status == JobStatus.ASSESSED, Job.image_file.is_not(None))
-    with store.reading() as session:
-        rows = session.execute(whole.order_by(Job.id))
-        return [tuple(row) for row in rows if accepted or row[-2] != row[-1]]
-
-
-def manifest(rows: Sequence[tuple[Any, ...]]) -> str:
-    table = StringIO()
-    csv.writer(table, lineterminator="\n").writerows([_COLUMNS, *rows])
-    return table.getvalue()
-
-
-def export_corrections(store: Store, out: Path, *, accepted: bool) -> int:
-    """With copies of the images, which retention would one day remove."""
-    rows = corrections(store, accepted=accepted)
-    out.mkdir(mode=0o700, parents=True)
-    for _, file, *_ in rows:
-        (out / file).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(store.path(file), out / file)
-    (out / "corrections.csv").write_text(manifest(rows), encoding="utf-8")
-    return len(rows)

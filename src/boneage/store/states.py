@@ -1,4 +1,4 @@
-"""The words for where a job and its deliveries stand."""
+"""The words for where a record stands. `transitions` holds the ways between them."""
 
 from enum import StrEnum
 
@@ -15,12 +15,29 @@ class JobStatus(StrEnum):
 
 
 UNFINISHED = (JobStatus.WAITING, JobStatus.RUNNING)
+OPEN = (*UNFINISHED, JobStatus.FAILED)
 
 
 class Standing(StrEnum):
+    """Of what a header stated about an image, and so of each report that rests on it."""
+
     CURRENT = "current"
     CORRECTED = "corrected"  # The image came back with other details for the same patient.
     MISFILED = "misfiled"  # The image came back under another patient.
+    WITHDRAWN = "withdrawn"  # A person said so.
+
+
+class ReportState(StrEnum):
+    HELD = "held"  # It goes nowhere until a radiologist has verified it.
+    PRELIMINARY = "preliminary"
+    VERIFIED = "verified"
+    SUPERSEDED = "superseded"
+    WITHDRAWN = "withdrawn"
+
+
+ISSUED = (ReportState.PRELIMINARY, ReportState.VERIFIED)
+# An image has at most one report in these.
+STANDING = (ReportState.HELD, *ISSUED)
 
 
 class DeliveryState(StrEnum):

@@ -1,28 +1,36 @@
-"""Carry one claimed job through the pipeline, and record its result and deliveries at once."""
+"""Carry one claimed job to its report, and record that with its outputs and deliveries at once."""
 
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
-from sqlalchemy import select
+from pydicom import Dataset
 from sqlalchemy.orm import Session
 
-from boneage.clinical.assessment import Assessment
-from boneage.clinical.interpretation import unreadable
-from boneage.errors import InputError
+from boneage.clinical.interpretation import assessment_of
+from boneage.errors import InputError, NotAssessableError
+from boneage.imaging.decoding import stored_values
+from boneage.imaging.fingerprint import Fingerprint
+from boneage.imaging.header import quiet
+from boneage.imaging.pixels import renderings
+from boneage.imaging.radiograph import Array, Radiograph
 from boneage.imaging.reading import read_dicom
 from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
-from boneage.models.overlay_geometry import OverlayGeometry
-from boneage.reports.formats import Formats, takes
-from boneage.reports.identity import Reference
+from boneage.models.result import ModelResult
+from boneage.pipeline import predict, radiograph_under
+from boneage.reports.content import ReportContent
+from boneage.reports.formats import FORMATS, Formats
+from boneage.store import arrivals, issuing, transitions
 from boneage.store.database import Store, StoreAddress, open_store
-from boneage.store.duplicates import same_image, same_patient
-from boneage.store.history import note
+from boneage.store.files import Staging, remove_orphans, staging
+from boneage.store.issuing import Plan
 from boneage.store.leases import Claim, held
-from boneage.store.results import cites_soundly, earlier_jobs, prior_visits, review_of, settle
-from boneage.store.states import DeliveryState, JobStatus, Standing
-from boneage.store.tables import Delivery, Job, Output, now
+from boneage.store.states import JobStatus
+from boneage.store.tables import Job, Output
 
 
 def warm_up(choice: ModelChoice) -> None:
@@ -34,89 +42,138 @@ def warm_up(choice: ModelChoice) -> None:
 def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: Formats) -> None:
     store = open_store(address)
     with store.reading() as session:
-        job = session.get_one(Job, claim.job_id)
-        review, predecessor = review_of(job), _predecessor(session, job)
-        priors = prior_visits(session, job, review.sex if review else job.sex)
+        if (job := held(session, claim)) is None:
+            return
+    try:
+        source = _Source(read_dicom(store.path(str(job.image.file))))
+    except InputError as error:
+        # A report that has been issued must still go out, so that job is left to fail.
+        if job.report_id:
+            raise
+        with store.writing() as session:
+            _close(session, claim, JobStatus.ERROR, str(error))
+        return
+    unseen = job.image.digest is None and job.image.decoded is not False
+    if (unseen or not job.image.compared) and not _compare(store, claim, job, source):
+        return
     if job.method or job.model_folder:
         folder = Path(job.model_folder) if job.model_folder else None
         choice = replace(choice, method=job.method, folder=folder)
+    # A prior or the standing report may change while the outputs are being written.
+    while not _issue(store, claim, source, choice, formats):
+        pass
+
+
+@dataclass
+class _Source:
+    """An image's file. Its pixels are decoded once, and read by a model at most once."""
+
+    header: Dataset
+    prediction: tuple[ModelResult, Radiograph | None] | None = field(default=None, init=False)
+
+    @cached_property
+    def decoded(self) -> Array | None:
+        try:
+            with quiet():
+                return stored_values(self.header)
+        except NotAssessableError:
+            return None
+
+    @property
+    def fingerprint(self) -> Fingerprint | None:
+        return None if self.decoded is None else Fingerprint.of(self.decoded)
+
+    def renderings(self) -> Iterator[Radiograph]:
+        return renderings(self.header, decoded=self.decoded)
+
+
+def _compare(store: Store, claim: Claim, job: Job, source: _Source) -> bool:
+    """With the earlier images. False if that leaves nothing to do."""
+    fingerprints = {job.image_id: source.fingerprint}
+    with store.reading() as session:
+        relatives = arrivals.undecoded_relatives(session, job.image)
+    for each in relatives:
+        fingerprints[each.id] = _fingerprint_of(store.path(str(each.file)))
+    with store.writing() as session:
+        if (current := held(session, claim)) is None:
+            return False
+        image = current.image
+        verdict = arrivals.compare_pixels(session, image, fingerprints)
+        if verdict is None:
+            return True
+        _close(session, claim, *verdict)
+        transitions.cancel_jobs(session, image.jobs, verdict[1])
+        image.file = current.files_since = None
+    remove_orphans(store, [str(job.image.file)])
+    return False
+
+
+def _fingerprint_of(path: Path) -> Fingerprint | None:
     try:
-        source = read_dicom(store.path(str(job.image_file)))
-    except InputError as error:
-        _finish(store, claim, job, unreadable(str(error)), OverlayGeometry(), [])
-        return
-    from boneage.clinical.interpretation import assessment_of
-    from boneage.imaging.pixels import renderings
-    from boneage.imaging.subject import subject_of
-    from boneage.pipeline import predict
-    from boneage.reports.content import ReportContent
-    from boneage.reports.formats import FORMATS
+        return _Source(read_dicom(path)).fingerprint
+    except (InputError, FileNotFoundError):
+        return None
 
-    subject = subject_of(source)
-    found, radiograph = predict(load_model(choice), renderings(source), subject.sex)
-    result = assessment_of(found, subject, review, priors)
-    content = ReportContent(
-        result, subject, source, radiograph, found.geometry, review, predecessor
+
+def _close(session: Session, claim: Claim, status: JobStatus, reason: str) -> None:
+    if job := held(session, claim):
+        transitions.move_job(session, job, status, f"{status}: {reason}", reason)
+
+
+def _issue(
+    store: Store, claim: Claim, source: _Source, choice: ModelChoice, formats: Formats
+) -> bool:
+    """False if it must be done again."""
+    with store.reading() as session:
+        if (job := held(session, claim)) is None:
+            return True
+        plan = issuing.plan_for(session, job, formats)
+    with quiet():
+        content = _content(plan, source, choice)
+    with staging(store) as files:
+        outputs = _write(files, content, plan, formats)
+        with store.writing() as session:
+            if (job := held(session, claim)) is None:
+                return True
+            if issuing.plan_for(session, job, formats) != plan:
+                transitions.note(session, job.id, "what it rests on has changed; it starts again")
+                return False
+            result = source.prediction[0] if source.prediction else None
+            issuing.finish(session, job, plan, result, content.assessment, outputs)
+            files.place(session)
+    return True
+
+
+def _content(plan: Plan, source: _Source, choice: ModelChoice) -> ReportContent:
+    if issued := plan.issued:
+        assessment, geometry, review = issued.assessment, issued.geometry, issued.review
+        radiograph = radiograph_under(source.renderings(), geometry) if plan.formats else None
+    else:
+        if source.prediction is None:
+            source.prediction = predict(load_model(choice), source.renderings(), plan.subject.sex)
+        result, radiograph = source.prediction
+        assessment = assessment_of(result, plan.subject, None, plan.visits)
+        geometry, review = result.geometry, None
+    return ReportContent(
+        assessment, plan.subject, source.header, radiograph, geometry, review, plan.predecessor
     )
-    outputs = []
-    for name in formats.for_node(job.destinations):
-        uids = asdict(formats.write(name, content))
-        file = store.keep("results", uids.pop("content"), FORMATS[name].file_name.split(".")[1])
-        outputs.append(Output(kind=name, file=file, **uids))
-    _finish(store, claim, job, result, found.geometry, outputs)
 
 
-def _predecessor(session: Session, job: Job) -> Reference | None:
-    """The latest SR of this image for this patient, preferring one that its readers have seen."""
-    reports = session.scalars(
-        select(Output)
-        .join(Job)
-        .where(Job.sop_instance_uid == job.sop_instance_uid, Job.standing != Standing.MISFILED)
-        .where(Output.kind == "sr")
-        .order_by(Output.id.desc())
-    )
-    earlier = [r for r in reports if same_patient(r.job, job) and same_image(r.job, job)]
-    seen = [
-        report
-        for report in earlier
-        for each in report.deliveries
-        if each.destination in job.destinations and each.state != DeliveryState.CANCELLED
+def _write(files: Staging, content: ReportContent, plan: Plan, formats: Formats) -> list[Output]:
+    """The large ones are built first, and are synced while the SR is being built."""
+    documents, names = {}, {}
+    with ThreadPoolExecutor(1) as writer:
+        for kind in reversed(plan.formats):
+            documents[kind] = formats.write(kind, content)
+            suffix = Path(FORMATS[kind].file_name).suffix
+            names[kind] = writer.submit(files.add, "results", documents[kind].content, suffix)
+    return [
+        Output(
+            kind=kind,
+            file=names[kind].result(),
+            series_uid=documents[kind].series_uid,
+            sop_class_uid=documents[kind].sop_class_uid,
+            sop_instance_uid=documents[kind].sop_instance_uid,
+        )
+        for kind in plan.formats
     ]
-    # A live image that merely comes by another route replaces nothing.
-    replaced = [each for each in earlier if job.batch or each.job.standing == Standing.CORRECTED]
-    reviewed = [each for each in earlier if job.review and each.job_id == job.earlier_id]
-    for report in seen or reviewed or replaced:
-        uids = (report.series_uid, report.sop_class_uid, report.sop_instance_uid)
-        return Reference(report.job.study_uid, *uids)
-    return None
-
-
-def _finish(
-    store: Store,
-    claim: Claim,
-    image: Job,
-    result: Assessment,
-    scene: OverlayGeometry,
-    outputs: list[Output],
-) -> None:
-    with store.writing(lock=image.sop_instance_uid) as session:
-        if (job := held(session, claim)) and not cites_soundly(session, job, result):
-            job.status, job.lease, job.free_at = JobStatus.WAITING, None, None
-            note(session, job.id, "a prior changed meanwhile, so it starts again")
-            job = None
-        if job:
-            job.status, job.reason, job.finished_at = result.status, result.reason, now()
-            job.result, job.decoded = result.as_dict(), scene.size is not None
-            for output in outputs:
-                output.deliveries = [
-                    Delivery(destination=each, batch=job.batch)
-                    for each in job.destinations
-                    if takes(each, output.kind)
-                ]
-            job.outputs, job.model_version, job.scene = outputs, result.model_version, asdict(scene)
-            settle(earlier_jobs(session, job))
-            by = "a radiologist, beside model" if job.review else "model"
-            note(session, job.id, f"{job.status} by {by} {job.model_version}")
-    if not job:
-        for output in outputs:
-            store.path(str(output.file)).unlink()
