@@ -1,8 +1,10 @@
 import subprocess
 from functools import partial
+from io import BytesIO
 from operator import attrgetter
 
 import numpy as np
+import pydicom
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,7 +24,7 @@ from support.images import changed, hand_pixels, reread, saved
 
 from boneage.errors import NotAssessableError
 from boneage.imaging.decoding import stored_values
-from boneage.imaging.reading import read_file
+from boneage.imaging.reading import read_dicom, read_file
 
 BYTES = hand_pixels(8)[:127, :101].copy()
 WORDS = BYTES.astype(np.uint16) * 16 + np.arange(101, dtype=np.uint16) % 16
@@ -166,3 +168,9 @@ def test_a_palette_is_applied():
 def test_a_syntax_without_a_decoder_is_named():
     with pytest.raises(NotAssessableError, match="MPEG2"):
         stored_values(with_stream(uncompressed(BYTES), uid.MPEG2MPML, b"video!"))
+
+
+def test_compressed_pixels_are_read_where_the_dataset_wrongly_has_no_vrs():
+    image, content = compressed(WORDS, uid.JPEGLSLossless), BytesIO()
+    pydicom.dcmwrite(content, image, implicit_vr=True, little_endian=True, force_encoding=True)
+    assert np.array_equal(stored_values(read_dicom(content.getvalue())), WORDS)

@@ -64,7 +64,7 @@ def _is_too_long(raw: RawDataElement, keyword: str) -> bool:
     if raw.length <= MOST_TEXT_BYTES:
         return False
     if keyword == "PixelData":
-        return raw.VR not in (None, "OB", "OW", "UN")
+        return raw.VR not in (None, "OB", "OW", "OB or OW", "UN")
     return raw.length > _MOST_BYTES or dictionary_VR(keyword) not in _LONG_VRS
 
 
