@@ -110,3 +110,21 @@ def test_the_overlay_draws_the_verifiers_own_letters():
     names = ("Dvořák", "Dvorak", "Dvoňák", "山田", "山本", "\u0e01")
     assert len(set(map(footer, names))) == len(names)
     assert footer("\u0e01") == footer("\u0e02")
+
+
+@pytest.mark.parametrize("months", [125, 130, None])
+def test_a_radiologists_comment_is_in_every_format(months, tmp_path):
+    review = Review("A^B", "20270102101500+0100", months, "M", comment="short\0 4th\nmetacarpal.")
+    content = about(review=review)
+    sr, result = dataset_of(content, "sr"), content.assessment
+    assert (result.status, result.verified_by) == ("assessed" if months else "rejected", "A^B")
+    assert len(items(sr, "85151-9")) == (months is not None)
+    assert sr.VerificationFlag == "VERIFIED"
+    for text in (
+        items(sr, "121073")[0].TextValue,
+        text_of(dataset_of(content, "pdf")),
+        PLAIN.write("fhir", content).content.decode(),
+    ):
+        assert "Short 4th metacarpal." in text
+        assert "metacarpal.." not in text
+    assert_valid(sr, tmp_path)

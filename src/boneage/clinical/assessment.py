@@ -49,13 +49,20 @@ class Findings:
 
 @dataclass(frozen=True)
 class Review:
-    """A radiologist's word: the age, and what the header lacked. `at` is a DICOM DT."""
+    """A radiologist's word: the age, and what the header lacked. `at` is a DICOM DT.
+
+    No `months` is the verdict that the image cannot be assessed, and the comment is its reason.
+    """
 
     reviewer: str
     at: str
-    months: float
+    months: float | None
     sex: Sex
     height_cm: float | None = None
+    comment: str = ""
+    weight_kg: float | None = None
+    mother_cm: float | None = None
+    father_cm: float | None = None
 
 
 @dataclass(frozen=True)
@@ -94,6 +101,7 @@ class Assessment:
     delayed_below_months: float | None = None
     adult_height_table: Maturity | None = None
     adult_height_other_tables: list[Maturity] = field(default_factory=list)
+    comment: str | None = None
 
     @property
     def norm(self) -> Norm | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
+from unicodedata import category
 
 from boneage.clinical.assessment import Assessment, Estimate, Findings, Review
 from boneage.clinical.conclusion import Comparison, Interval, compare
@@ -19,6 +20,8 @@ _MATURE_MONTHS: dict[Sex, float] = {"M": 204, "F": 186}
 IMPLAUSIBLE_Z = 6
 _MATURE = "the hand is at or near skeletal maturity, so the true bone age may be higher"
 _YOUNG = "the hand is younger than the model's training covers"
+_NOT_ASSESSABLE = "the radiologist found the image not assessable"
+_UNSEEN = ("Cc", "Cs")
 _MARKED_GAP_MONTHS = 24
 # The carpals finish early, so past this age a gap says nothing.
 _CARPALS_MATURE_MONTHS = 144
@@ -77,21 +80,30 @@ def interpret(subject: Subject, estimate: Estimate) -> Assessment:
 
 def verify(subject: Subject, review: Review, estimate: Estimate | None) -> Assessment:
     """The model's interval and warnings speak of its own estimate, and go if that is changed."""
-    subject = replace(subject, sex=review.sex, height_cm=review.height_cm)
-    result = _at_age(subject, review.months, None, [])
-    own = rounded(estimate.months, 1) if estimate else None
-    if estimate:
-        accepted = own == result.bone_age_months
-        result = (
-            interpret(subject, estimate)
-            if accepted
-            else replace(result, regions=[*estimate.regions])
-        )
-    return replace(
-        result,
-        verified_by=review.reviewer,
-        model_bone_age_months=own,
+    subject = replace(
+        subject,
+        sex=review.sex,
+        height_cm=review.height_cm,
+        weight_kg=review.weight_kg,
+        mother_cm=review.mother_cm,
+        father_cm=review.father_cm,
     )
+    comment = _on_one_line(review.comment) or None
+    if review.months is None:
+        result = rejected(subject, comment or _NOT_ASSESSABLE)
+        return replace(result, verified_by=review.reviewer, comment=comment)
+    own = rounded(estimate.months, 1) if estimate else None
+    if estimate and own == rounded(review.months, 1):
+        result = interpret(subject, estimate)
+    else:
+        result = _at_age(subject, review.months, None, [])
+        result = replace(result, regions=list(estimate.regions) if estimate else [])
+    return replace(result, verified_by=review.reviewer, model_bone_age_months=own, comment=comment)
+
+
+def _on_one_line(typed: str) -> str:
+    """Without control characters, which DICOM and HL7 forbid."""
+    return " ".join("".join(" " if category(each) in _UNSEEN else each for each in typed).split())
 
 
 def _about(subject: Subject) -> Assessment:
@@ -156,6 +168,8 @@ def _age_warnings(subject: Subject, sex: Sex, months: float, found: Comparison) 
         yield "bone age is very far from age, so the patient or birth date may be wrong"
     if subject.birth_date_is_overruled:
         yield "the header's patient age is used, since its birth date seems not to be the real one"
+    if subject.typed_age_contradicts_dates:
+        yield "the age that was given is used, although the birth and study dates contradict it"
     if found.z_score is None:
         cause = subject.why_no_age or "the age is outside the Brush table"
         yield f"there is no z-score, because {cause}"

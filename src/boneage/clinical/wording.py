@@ -43,7 +43,8 @@ def rate(change: Change) -> str:
 
 
 def sentence(clause: str) -> str:
-    return f"{clause[:1].upper()}{clause[1:]}."
+    stop = "" if clause.endswith((".", "!", "?", "。")) else "."
+    return f"{clause[:1].upper()}{clause[1:]}{stop}"
 
 
 def region_title(name: str) -> str:
@@ -59,6 +60,13 @@ def person(name: str) -> str:
 def standing(result: Assessment) -> str:
     """Who answers for the result."""
     return f"Verified by {person(result.verified_by)}." if result.verified_by else CONFIRM
+
+
+def radiologists_comment(result: Assessment) -> str | None:
+    """None for a verdict of "not assessable", whose comment is its reason."""
+    if result.comment is None or result.bone_age_months is None:
+        return None
+    return f"Radiologist's comment: {sentence(result.comment)}"
 
 
 def facts(result: Assessment) -> dict[str, str]:
@@ -167,6 +175,7 @@ def impression(result: Assessment) -> str:
         *_against_age(result),
         *_comparison(result),
         *_height(result),
+        radiologists_comment(result),
         *map(sentence, result.warnings),
         "Bone morphology was not assessed by the software.",
     ]

@@ -55,7 +55,11 @@ def draw_overlay(content: ReportContent) -> Image.Image:
     result, picture = content.assessment, content.once(draw_hand)
     growth = result.status == "assessed" and bool(result.height_cm or result.priors)
     width = _WIDTH + _GROWTH_WIDTH * growth
-    canvas = Image.new("RGB", (width, _HEIGHT + 100 * (2 + len(result.warnings))), BACKGROUND)
+    canvas = Image.new(
+        "RGB",
+        (width, _HEIGHT + 100 * (2 + len(result.warnings)) + 3 * len(result.comment or "")),
+        BACKGROUND,
+    )
     panel = Panel(canvas, PANE[0] + _MARGIN, _WIDTH - _MARGIN)
     if picture:
         canvas.paste(picture if picture.size == PANE else ImageOps.pad(picture, PANE))
@@ -63,6 +67,8 @@ def draw_overlay(content: ReportContent) -> Image.Image:
         canvas.paste("black", (0, 0, *PANE))
         panel.write(PANE[0] / 2, PANE[1] / 2, "The image cannot be shown", 27, DIM, at=0.5)
     (_assessed if result.status == "assessed" else _rejected)(panel, result)
+    if comment := wording.radiologists_comment(result):
+        panel.paragraph(comment, 20, BRIGHT)
     for warning in result.warnings:
         panel.paragraph(wording.sentence(warning), 20, CAUTION)
     _footer(panel, content)
