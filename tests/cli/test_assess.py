@@ -115,7 +115,7 @@ def test_the_table_never_replaces_another_file(folder):
         (["--birth-date", "01/02/2016"], "YYYY-MM-DD"),
         (["--method", "magic"], "choose from: default"),
         (["--model", "nowhere"], "not a model bundle"),
-        (["--device", "cuda:63"], "is not there"),
+        pytest.param(["--device", "cuda:63"], "is not there", marks=pytest.mark.torch),
     ],
 )
 def test_a_bad_option_is_one_clear_error(folder, options, cause):

@@ -82,3 +82,9 @@ def test_a_jpeg_that_was_cut_and_given_an_end_is_an_error(mode, progressive):
     assert read(whole).pixels.shape == GREYS.shape
     with pytest.raises(InputError, match=r"truncated|cut short"):
         read(whole[: len(whole) // 2] + b"\xff\xd9")
+
+
+def test_a_picture_of_several_bands_is_reduced_without_seams():
+    large = np.random.default_rng(0).integers(0, 256, (3301, 3002), np.uint8)
+    expected = large[:3300, :3000].reshape(1100, 3, 1000, 3).mean(axis=(1, 3))
+    assert np.allclose(read(picture(large, "BMP")).pixels, expected, atol=0.01)

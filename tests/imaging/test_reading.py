@@ -14,6 +14,7 @@ from support.images import encoded, hand, hand_pixels
 
 from boneage.dicom_node.routing import why_ignored
 from boneage.errors import InputError, NotAssessableError
+from boneage.imaging.header import quiet
 from boneage.imaging.pixels import renderings
 from boneage.imaging.reading import read_dicom, read_stream
 from boneage.imaging.subject import subject_of
@@ -55,8 +56,9 @@ def refusal_of(content):
     try:
         image = read_stream(BytesIO(content))
         if isinstance(image, Dataset):
-            why_ignored(image)
-            subject_of(image)
+            with quiet():
+                why_ignored(image)
+                subject_of(image)
         next(renderings(image))
     except (InputError, NotAssessableError) as refusal:
         return str(refusal)

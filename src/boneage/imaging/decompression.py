@@ -63,18 +63,14 @@ def rle(stream: bytes, stated: Frame) -> tuple[Array, int]:
     check_size(replace(stated, bits=8 * width))
     size = stated.rows * stated.columns
     samples = np.empty((size, stated.samples, width), np.uint8)
+    plane = bytearray(size + _RLE_SLACK)
     for number, (start, end) in enumerate(pairwise([*offsets[:count], len(stream)])):
-        plane = _unpacked(stream[start:end], size)
-        samples[:, number // width, width - 1 - number % width] = plane
+        if len(imagecodecs.packbits_decode(stream[start:end], out=plane)) < size:
+            raise NotAssessableError(CUT_SHORT)
+        sample, byte = divmod(number, width)
+        samples[:, sample, width - 1 - byte] = np.frombuffer(plane, np.uint8, size)
     pixels = samples.view(f"<u{width}").reshape(stated.rows, stated.columns, -1)
     return pixels[..., 0] if stated.samples == 1 else pixels, stated.bits
-
-
-def _unpacked(segment: bytes, size: int) -> Array:
-    plane = imagecodecs.packbits_decode(segment, out=size + _RLE_SLACK)
-    if len(plane) < size:
-        raise NotAssessableError(CUT_SHORT)
-    return np.frombuffer(plane, np.uint8, size)
 
 
 def _check_against(frame: Frame, stated: Frame, most_samples: int) -> None:

@@ -14,7 +14,7 @@ from boneage.imaging.header import MALFORMED
 from boneage.imaging.limits import MAX_COMPRESSED_BYTES, MAX_PIXELS, why_too_large
 from boneage.imaging.pixel_shape import is_plausible
 from boneage.imaging.radiograph import Array, Radiograph
-from boneage.imaging.resampling import squared
+from boneage.imaging.resampling import BAND_PIXELS, squared
 
 _UNKNOWN_KIND = (
     "the file is of no accepted kind: give a DICOM image, or a picture such as PNG, JPEG, TIFF, "
@@ -31,6 +31,7 @@ _JPEG_FORMATS = ("JPEG", "MPO")
 _WORD_MODES = ("I;16", "I;16L", "I;16B", "I;16N")
 # A 50-megapixel camera writes a little more than that.
 _MOST_COLOUR_PIXELS = 52_000_000
+_MOST_GREY_TIFF_PIXELS = 52_000_000
 _MOST_OTHER_PIXELS = 25_000_000
 _MOST_COLOUR_JPEG_2000_PIXELS = 16_000_000
 _QUARTER_TURNS = (5, 6, 7, 8)
@@ -54,10 +55,10 @@ def read_picture(file: BinaryIO) -> Radiograph:
 
 @cache
 def _formats() -> list[str]:
-    """The common ones first: some of the others have no signature, and take much for their own."""
+    """The common ones first, and last TGA, which has no signature and takes much for its own."""
     Image.init()
-    others = sorted(set(Image.OPEN) - _NOT_OPENED - {*_LEAN_FORMATS, "TGA"})
-    return [name for name in (*_LEAN_FORMATS, *others, "TGA") if name in Image.OPEN]
+    in_order = dict.fromkeys([*_LEAN_FORMATS, "TIFF", *sorted(Image.OPEN.keys() - {"TGA"}), "TGA"])
+    return [name for name in in_order if name in Image.OPEN and name not in _NOT_OPENED]
 
 
 def _read(file: BinaryIO) -> Radiograph:
@@ -100,7 +101,7 @@ def _most_pixels(picture: Image.Image) -> int:
         return _MOST_COLOUR_JPEG_2000_PIXELS
     # A TIFF's one strip, of up to eight bytes a pixel, is unpacked beside the picture.
     if picture.format == "TIFF":
-        return _MOST_COLOUR_PIXELS if is_grey else _MOST_OTHER_PIXELS
+        return _MOST_GREY_TIFF_PIXELS if is_grey else _MOST_OTHER_PIXELS
     if picture.format not in _LEAN_FORMATS or picture.mode == "CMYK":
         return _MOST_OTHER_PIXELS
     return MAX_PIXELS if is_grey else _MOST_COLOUR_PIXELS
@@ -157,7 +158,9 @@ def _array(greys: Image.Image) -> Array:
         np.uint8 if greys.mode == "L" else np.uint16 if greys.mode in _WORD_MODES else np.float32
     )
     pixels = np.empty((greys.height, greys.width), dtype)
-    for top in range(0, greys.height, 256):
-        band = greys.crop((0, top, greys.width, min(top + 256, greys.height)))
-        pixels[top : top + 256] = np.nan_to_num(np.asarray(band), posinf=0, neginf=0)
+    step = BAND_PIXELS // greys.width
+    for top in range(0, greys.height, step):
+        band = np.asarray(greys.crop((0, top, greys.width, min(top + step, greys.height))))
+        is_float = greys.mode == "F"
+        pixels[top : top + step] = np.nan_to_num(band, posinf=0, neginf=0) if is_float else band
     return pixels

@@ -6,7 +6,7 @@ from numpy.typing import DTypeLike
 
 from boneage.imaging.radiograph import Array
 
-_BAND_ROWS = 128
+BAND_PIXELS = 2**23
 # Spacings are often rounded one by one.
 _AS_GOOD_AS_SQUARE = 0.005
 
@@ -31,8 +31,9 @@ def shrunk(pixels: Array, side: int, dtype: DTypeLike) -> tuple[Array, int]:
     whole = pixels[: rows * factor, : columns * factor]
     small = np.empty((rows, columns), dtype)
     # In bands, since all of a large image in a wider type would not fit in memory.
-    for top in range(0, rows, _BAND_ROWS):
-        band = whole[top * factor : (top + _BAND_ROWS) * factor].astype(dtype, copy=False)
+    step = max(1, BAND_PIXELS // (columns * factor**2))
+    for top in range(0, rows, step):
+        band = whole[top * factor : (top + step) * factor].astype(dtype, copy=False)
         size = (columns, len(band) // factor)
-        small[top : top + _BAND_ROWS] = cv2.resize(band, size, interpolation=cv2.INTER_AREA)
+        small[top : top + step] = cv2.resize(band, size, interpolation=cv2.INTER_AREA)
     return small, factor
