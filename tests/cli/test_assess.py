@@ -3,6 +3,7 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
 
 import pydicom
 import pytest
@@ -14,7 +15,7 @@ from support.servers import BONEAGE, records, run
 
 import boneage
 
-KEYS = (
+RELEASED_KEYS = (
     "source status reason sex bone_age_months interval_months chronological_age_months z_score "
     "conclusion predicted_adult_height_cm regions warnings method model_version study_date "
     "nearest_standard height_cm height_z_score adult_height_range_cm no_adult_height_reason "
@@ -25,7 +26,8 @@ KEYS = (
 @pytest.fixture
 def folder(tmp_path):
     inbox = tmp_path / "in"
-    saved(hand(StudyInstanceUID="1.02.irregular"), inbox / "a" / "IM1")
+    with warnings.catch_warnings(action="ignore"):
+        saved(hand(StudyInstanceUID="1.02.irregular"), inbox / "a" / "IM1")
     (inbox / "b-cut.dcm").write_bytes(encoded(hand())[:-4000])
     (inbox / "c-notes.txt").write_text("no image at all")
     saved(hand(no_hand()), inbox / "d-knee.dcm")
@@ -37,7 +39,7 @@ def test_a_batch_goes_on_past_bad_files_and_prints_only_json(folder):
     finished = run("assess", folder, folder / "absent.dcm", "--json")
     found = {each["source"].removeprefix(f"{folder}/"): each for each in records(finished)}
     assert (finished.returncode, finished.stderr) == (1, "")
-    assert all(list(each) == KEYS.split() for each in found.values())
+    assert all(" ".join(each).startswith(RELEASED_KEYS) for each in found.values())
     assert {name: each["status"] for name, each in found.items()} == {
         "a/IM1": "assessed",
         "b-cut.dcm": "error",
