@@ -9,6 +9,7 @@ import numpy as np
 from pydicom import Dataset
 
 from boneage.clinical.interpretation import assessment_of
+from boneage.clinical.style import DEFAULT, ReportStyle
 from boneage.clinical.subject import SEXES, Sex, Subject
 from boneage.errors import NotAssessableError
 from boneage.imaging.header import quiet
@@ -28,7 +29,10 @@ _LEAST_WEIGHT_SHOWN = 0.002
 
 
 def assess_image(
-    source: Dataset | Radiograph, model: Model, given: Subject | None = None
+    source: Dataset | Radiograph,
+    model: Model,
+    given: Subject | None = None,
+    style: ReportStyle = DEFAULT,
 ) -> ReportContent:
     """Whatever is `given` overrides the header."""
     header = source if isinstance(source, Dataset) else None
@@ -36,9 +40,8 @@ def assess_image(
         stated = Subject() if header is None else subject_of(header)
         subject = stated.overridden_by(given or Subject())
         result, radiograph = predict(model, _candidates(source), subject.sex)
-    return ReportContent(
-        assessment_of(result, subject), subject, header, radiograph, result.geometry
-    )
+    assessment = assessment_of(result, subject, style=style)
+    return ReportContent(assessment, subject, header, radiograph, result.geometry)
 
 
 def predict(

@@ -69,8 +69,8 @@ def test_mature_and_very_young_hands_are_assessed_with_a_warning():
     young = interpret(BOY_OF_TEN, estimate(9, young=True))
     assert (mature.status, young.status) == ("assessed", "assessed")
     assert "maturity" in mature.warnings[0]
-    assert "younger" in young.warnings[0]
-    assert "birth date may be wrong" in young.warnings[1]
+    assert "younger" in young.warnings[1]
+    assert "birth date may be wrong" in young.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def side(value, low, high):
 def test_past_the_tables_end_a_hand_below_its_last_row_is_delayed(sex, age, months, conclusion):
     result = estimated(child(sex, age), months)
     assert (result.z_score, result.conclusion) == (None, conclusion)
-    assert ("Bone age is delayed." in result.impression) == (conclusion == "delayed")
+    assert result.impression.startswith("Bone age is delayed:") == (conclusion == "delayed")
 
 
 @pytest.mark.parametrize(
@@ -94,7 +94,7 @@ def test_no_printed_figure_contradicts_the_conclusion(sex, age, sds, offset):
     words, facts = result.impression, wording.facts(result)
     (months,) = ages_in("Bone age is AGE by", words)
     if result.z_score is not None:
-        limits = ages_in("normal range is AGE to AGE,", words)
+        limits = ages_in("normal range is AGE to AGE[.]", words)
         assert side(months, *limits) == result.conclusion
         assert limits == pytest.approx(norm.range_months, abs=1.6)
         assert facts["Normal range"] == wording.span(limits)

@@ -11,9 +11,11 @@ from boneage.clinical import wording
 from boneage.clinical.age import Age
 from boneage.clinical.assessment import Estimate, Review
 from boneage.clinical.follow_up import Visit, growth_chart
+from boneage.clinical.height_for_age import heights_at
+from boneage.clinical.impression import impression
 from boneage.clinical.interpretation import interpret, verify
 from boneage.clinical.standards import STANDARD_MONTHS, Standard, nearest_standard
-from boneage.clinical.stature import height_z_score, stature
+from boneage.clinical.stature import bayley_pinneau
 from boneage.clinical.subject import Subject, parse_height
 from boneage.errors import InputError
 
@@ -25,7 +27,7 @@ def result(months=159, subject=BOY):
 
 
 def predicted(height, sex, age, bone_age, interval=None):
-    return stature(height, sex, Age.of_months(age), bone_age, interval)
+    return bayley_pinneau(height, sex, Age.of_months(age), bone_age, interval)
 
 
 def reference(data, name):
@@ -48,10 +50,8 @@ def test_our_tables_are_the_published_ones(data):
         assert predicted(height, sex, int(months) - gaps[group], int(months)).adult_cm == 170
     for sex, months, *lms in reference(data, "cdc2000_stature_lms"):
         power, median, spread = map(float, lms)
-        assert (
-            height_z_score(median * (1 - 2 * power * spread) ** (1 / power), sex, float(months))
-            == -2
-        )
+        short = median * (1 - 2 * power * spread) ** (1 / power)
+        assert round(heights_at("cdc", sex, float(months)).z_score(short), 2) == -2
     errors = [row[:2] + row[4:5] for row in reference(data, "bayley_pinneau_error")]
     errors += [row[:2] + row[3:] for row in reference(data, "bayley_pinneau_error_standardization")]
     for sex, months, _ in errors:
@@ -78,12 +78,12 @@ def test_our_tables_are_the_published_ones(data):
     ],
 )
 def test_where_there_is_no_adult_height_there_is_a_reason(height, age, bone_age, reason):
-    found = predicted(height, "M", age, bone_age)
-    assert (found.adult_cm, found.adult_range_cm) == (None, None)
-    assert reason in found.reason
+    found = result(bone_age, Subject("M", height_cm=height, typed_age_months=age))
+    assert (found.predicted_adult_height_cm, found.adult_heights) == (None, [])
+    assert reason in found.no_adult_height_reason
 
 
-@given(st.floats(1, 300), st.sampled_from("MF"), st.floats(0, 260), st.floats(0, 240))
+@given(st.floats(40, 230), st.sampled_from("MF"), st.floats(0, 260), st.floats(0, 240))
 def test_a_child_is_never_predicted_to_shrink(height, sex, age, bone_age):
     height = round(height, 1)
     found = predicted(height, sex, age, bone_age, (bone_age - 10, bone_age + 10))
@@ -124,26 +124,31 @@ def test_a_typed_height_takes_a_comma_and_nothing_that_is_no_number():
 
 def test_the_impression_can_be_pasted_as_it_is():
     prior = Visit("2025-06-01", 144, 141, "older", False)
-    assert wording.impression(replace(result(), priors=[prior], model_version="newer")) == (
-        "Single frontal view of the hand and wrist. Bone age is 13 years 3 months by the male "
-        "Greulich-Pyle standards (automated estimate; the model's 90% interval is 12 years 5 "
-        "months to 14 years 1 month). The nearest standard is 13 years (no. 23). Chronological "
-        "age is 13 years. The normal range is 11 years 3 months to 14 years 9 months, taken as "
-        "chronological age plus or minus 2 SD (Brush Foundation); SD 10.4 months, z-score +0.29. "
-        "Bone age is within the normal range. On 2025-06-01 bone age was 11 years 9 months; on "
-        "2026-06-01 it has increased by 1 year 6 months. The rate over that interval is 1.5 years "
-        "per year. The earlier study "
-        "was read with another model version, older. Height is 152.4 cm (CDC z-score -0.47). "
+    assert impression(replace(result(), priors=[prior], model_version="newer")) == (
+        "Bone age is within the normal range: 3 months ahead of chronological age "
+        "(z-score +0.29).\n"
+        "Bone age is 13 years 3 months by the male Greulich-Pyle standards.\n"
+        "Automated estimate; the model's 90% interval is 12 years 5 months to 14 years 1 month.\n"
+        "The nearest standard is 13 years (no. 23).\n"
+        "Chronological age is 13 years.\n"
+        "The normal range is 11 years 3 months to 14 years 9 months.\n"
+        "It is taken as chronological age plus or minus 2 SD (Brush Foundation); SD 10.4 months.\n"
+        "On 2025-06-01 bone age was 11 years 9 months; on 2026-06-01 it has increased by 1 year "
+        "6 months.\n"
+        "The rate over that interval is 1.5 years per year.\n"
+        "The earlier study was read with another model version, older.\n"
+        "Height is 152.4 cm (CDC percentile 32, z-score -0.47).\n"
         "Predicted adult height is 171 cm (Bayley-Pinneau table for average maturity, with the "
-        "range widened to cover advanced maturity; range 155 to 188 cm). Bone morphology "
-        "was not assessed by the software."
+        "range widened to cover advanced maturity; range 155 to 188 cm).\n"
+        "Single frontal view of the hand and wrist.\n"
+        "Bone morphology was not assessed by the software."
     )
 
 
 def test_studies_a_few_weeks_apart_give_a_change_and_no_rate():
     soon = replace(result(), priors=[Visit("2026-05-01", 155, 161, None, False)])
     assert (soon.change.months, soon.change.per_year) == (-2, None)
-    assert "it reads 2 months younger." in wording.impression(soon)
+    assert "it reads 2 months younger." in impression(soon)
 
 
 @pytest.mark.parametrize(
@@ -183,7 +188,7 @@ def test_a_correction_moves_all_that_follows_from_the_age():
     assert accepted == replace(result(), verified_by="A^B", model_bone_age_months=159)
     assert (corrected.conclusion, corrected.interval_months) == ("delayed", None)
     assert corrected.predicted_adult_height_cm == result(120).predicted_adult_height_cm
-    assert "as read by the radiologist" in wording.impression(corrected)
+    assert "as read by the radiologist" in impression(corrected)
     by_eye = verify(BOY, Review("A^B", "", 120, "M", 152.4), None)
     assert by_eye == replace(corrected, model_bone_age_months=None)
     assert verify(BOY, Review("A^B", "", 120, "M"), None).predicted_adult_height_cm is None
@@ -192,7 +197,7 @@ def test_a_correction_moves_all_that_follows_from_the_age():
 @given(st.floats(90, 110), st.floats(99, 130))
 def test_the_change_in_words_is_that_between_the_printed_ages(before, now):
     prior = Visit("2025-06-01", 144, round(before, 1), None, False)
-    words = wording.impression(replace(result(now), priors=[prior]))
+    words = impression(replace(result(now), priors=[prior]))
     moved = round(round(now, 1)) - round(prior.bone_age_months)
     assert ("is unchanged" if moved == 0 else f" {wording.spelt_out(abs(moved))}") in words.split(
         "; on"

@@ -59,7 +59,7 @@ def test_every_format_is_valid_and_says_the_same(model, tmp_path, case):
         assert_valid(found[kind], tmp_path)
         assert identity(found[kind]) == identity(found["source"])
     assert highdicom.sr.srread(saved(found["sr"], tmp_path / "sr")).content.get_observer_contexts()
-    assert impression(found["sr"]) in text_of(found["pdf"])
+    assert " ".join(impression(found["sr"]).split()) in text_of(found["pdf"])
     observation, report = (each.resource for each in Bundle.model_validate(found["fhir"]).entry)
     assert report.conclusion.startswith(impression(found["sr"]))
     assert report.result[0].reference == f"Observation/{observation.id}"

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.images import hand, hand_pixels, saved
 
-from boneage.clinical import wording
 from boneage.clinical.assessment import Estimate
+from boneage.clinical.impression import impression
 from boneage.clinical.interpretation import interpret
 from boneage.demo.radiograph import SYNTHETIC_SUBJECT
 from boneage.errors import InputError
@@ -120,7 +120,7 @@ def test_anything_else_is_refused_and_never_guessed(report):
 @given(st.integers(0, 228))
 def test_our_own_impression_reads_back(months):
     result = interpret(SYNTHETIC_SUBJECT, Estimate(months, (0, 240), (), False))
-    assert bone_age_in(wording.impression(result)) == months
+    assert bone_age_in(impression(result)) == months
 
 
 def test_an_archive_gives_its_hands_and_lists_each_row_that_it_cannot_use(tmp_path):

@@ -7,8 +7,9 @@ from boneage.clinical.conclusion import Conclusion
 from boneage.clinical.follow_up import Change, Visit, change_since
 from boneage.clinical.norms import Norm, norm_for
 from boneage.clinical.standards import Standard
-from boneage.clinical.stature import Maturity
-from boneage.clinical.subject import Sex
+from boneage.clinical.stature import AdultHeight, Maturity
+from boneage.clinical.subject import Sex, Side
+from boneage.settings.report import HeightReference, HeightUnits
 
 Status = Literal["assessed", "rejected", "error"]
 Box = tuple[int, int, int, int]
@@ -18,7 +19,8 @@ Box = tuple[int, int, int, int]
 class Region:
     """`box` is `(x0, y0, x1, y1)` in the source's pixels. The age is no Tanner-Whitehouse stage.
 
-    It is None where the method reads no age from one region alone.
+    It is None where the method reads no age from one region alone, and in a report also where the
+    hand is too young for that bone to have an epiphysis.
     """
 
     name: str
@@ -102,6 +104,22 @@ class Assessment:
     adult_height_table: Maturity | None = None
     adult_height_other_tables: list[Maturity] = field(default_factory=list)
     comment: str | None = None
+    side: Side | None = None
+    bone_age_minus_age_months: float | None = None
+    carpal_age_months: float | None = None
+    height_percentile: float | None = None
+    height_reference: HeightReference | None = None
+    height_units: HeightUnits = "cm"
+    height_velocity_cm_per_year: float | None = None
+    height_velocity_since: str | None = None
+    no_height_velocity_reason: str | None = None
+    weight_kg: float | None = None
+    mother_cm: float | None = None
+    father_cm: float | None = None
+    target_height_cm: float | None = None
+    target_height_range_cm: tuple[float, float] | None = None
+    adult_heights: list[AdultHeight] = field(default_factory=list)
+    no_roche_wainer_thissen_reason: str | None = None
 
     @property
     def norm(self) -> Norm | None:
@@ -112,7 +130,20 @@ class Assessment:
         day, age, months = self.study_date, self.chronological_age_months, self.bone_age_months
         if day is None or age is None or months is None:
             return None
-        return Visit(day, age, months, self.model_version, bool(self.verified_by))
+        return Visit(day, age, months, self.model_version, bool(self.verified_by), self.charted_cm)
+
+    @property
+    def charted_cm(self) -> float | None:
+        """The height, if it is plausible and the child's age is on the chart."""
+        return None if self.height_z_score is None else self.height_cm
+
+    @property
+    def predictions(self) -> list[AdultHeight]:
+        """`adult_heights`, also for a report that was stored with one figure and no list."""
+        cm = self.predicted_adult_height_cm
+        if self.adult_heights or cm is None:
+            return self.adult_heights
+        return [AdultHeight("bayley-pinneau", cm, self.adult_height_range_cm)]
 
     @property
     def change(self) -> Change | None:

@@ -3,25 +3,24 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
-from unicodedata import category
 
-from boneage.clinical.assessment import Assessment, Estimate, Findings, Review
+from boneage.clinical.anatomy import can_be_aged, is_short_bone
+from boneage.clinical.assessment import Assessment, Estimate, Findings, Region, Review
 from boneage.clinical.conclusion import Comparison, Interval, compare
-from boneage.clinical.follow_up import Visit
-from boneage.clinical.norms import last_norm
+from boneage.clinical.follow_up import Visit, height_velocity
+from boneage.clinical.growth import with_growth
+from boneage.clinical.impression import with_impression
+from boneage.clinical.norms import MATURE_MONTHS, last_norm
 from boneage.clinical.standards import nearest_standard
-from boneage.clinical.stature import stature, why_implausible
+from boneage.clinical.style import DEFAULT, ReportStyle
 from boneage.clinical.subject import Sex, Subject
 from boneage.clinical.tables import rounded
-from boneage.clinical.wording import impression
+from boneage.clinical.wording import on_one_line
 
-# From about here the plates of the hand have fused, and the atlas tells ages apart poorly.
-_MATURE_MONTHS: dict[Sex, float] = {"M": 204, "F": 186}
 IMPLAUSIBLE_Z = 6
 _MATURE = "the hand is at or near skeletal maturity, so the true bone age may be higher"
 _YOUNG = "the hand is younger than the model's training covers"
 _NOT_ASSESSABLE = "the radiologist found the image not assessable"
-_UNSEEN = ("Cc", "Cs")
 _MARKED_GAP_MONTHS = 24
 # The carpals finish early, so past this age a gap says nothing.
 _CARPALS_MATURE_MONTHS = 144
@@ -32,30 +31,28 @@ def assessment_of(
     subject: Subject,
     review: Review | None = None,
     priors: Sequence[Visit] = (),
+    style: ReportStyle = DEFAULT,
 ) -> Assessment:
     """The whole record. `priors` are the child's earlier studies, oldest first."""
     if review:
-        result = verify(subject, review, findings.estimates.get(review.sex))
+        result = verify(subject, review, findings.estimates.get(review.sex), style)
     elif findings.reason:
         result = rejected(subject, findings.reason)
     elif subject.sex is None:
         result = rejected(subject, unknown_sex(findings.estimates))
     else:
-        result = interpret(subject, findings.estimates[subject.sex])
+        result = interpret(subject, findings.estimates[subject.sex], style)
     result = replace(
         result.warned(*findings.warnings),
         method=findings.method,
         model_version=findings.model_version,
-        priors=list(priors) if result.visit else [],
+        height_units=style.height_units,
     )
-    if result.change and result.change.doubt:
-        result = result.warned(result.change.doubt)
-    return replace(result, impression=impression(result))
+    return with_impression(_with_priors(result, priors), style.template)
 
 
 def unreadable(reason: str) -> Assessment:
-    result = Assessment(None, "error", reason)
-    return replace(result, impression=impression(result))
+    return with_impression(Assessment(None, "error", reason))
 
 
 def rejected(subject: Subject, reason: str) -> Assessment:
@@ -70,15 +67,17 @@ def unknown_sex(estimates: Mapping[Sex, Estimate]) -> str:
     )
 
 
-def interpret(subject: Subject, estimate: Estimate) -> Assessment:
+def interpret(subject: Subject, estimate: Estimate, style: ReportStyle = DEFAULT) -> Assessment:
     low, high = estimate.interval_months
-    warnings = [_YOUNG] * estimate.younger_than_training + _carpal_disagreement(estimate)
     interval = rounded(low, 1), rounded(high, 1)
-    result = _at_age(subject, estimate.months, interval, warnings)
-    return replace(result, regions=list(estimate.regions))
+    result = _with_regions(_at_age(subject, estimate.months, interval, style), estimate)
+    young = [_YOUNG] * estimate.younger_than_training
+    return result.warned(*young, *_carpal_disagreement(result.regions))
 
 
-def verify(subject: Subject, review: Review, estimate: Estimate | None) -> Assessment:
+def verify(
+    subject: Subject, review: Review, estimate: Estimate | None, style: ReportStyle = DEFAULT
+) -> Assessment:
     """The model's interval and warnings speak of its own estimate, and go if that is changed."""
     subject = replace(
         subject,
@@ -88,22 +87,17 @@ def verify(subject: Subject, review: Review, estimate: Estimate | None) -> Asses
         mother_cm=review.mother_cm,
         father_cm=review.father_cm,
     )
-    comment = _on_one_line(review.comment) or None
+    comment = on_one_line(review.comment) or None
     if review.months is None:
         result = rejected(subject, comment or _NOT_ASSESSABLE)
         return replace(result, verified_by=review.reviewer, comment=comment)
     own = rounded(estimate.months, 1) if estimate else None
     if estimate and own == rounded(review.months, 1):
-        result = interpret(subject, estimate)
+        result = interpret(subject, estimate, style)
     else:
-        result = _at_age(subject, review.months, None, [])
-        result = replace(result, regions=list(estimate.regions) if estimate else [])
+        result = _at_age(subject, review.months, None, style)
+        result = _with_regions(result, estimate) if estimate else result
     return replace(result, verified_by=review.reviewer, model_bone_age_months=own, comment=comment)
-
-
-def _on_one_line(typed: str) -> str:
-    """Without control characters, which DICOM and HL7 forbid."""
-    return " ".join("".join(" " if category(each) in _UNSEEN else each for each in typed).split())
 
 
 def _about(subject: Subject) -> Assessment:
@@ -116,12 +110,16 @@ def _about(subject: Subject) -> Assessment:
         age_calendar_months=age.calendar_months if age else None,
         age_in_whole_years=bool(age and age.in_whole_years),
         study_date=day.isoformat() if day else None,
+        side=subject.side,
         height_cm=subject.height_cm,
+        weight_kg=subject.weight_kg,
+        mother_cm=subject.mother_cm,
+        father_cm=subject.father_cm,
     )
 
 
 def _at_age(
-    subject: Subject, bone_age_months: float, interval: Interval | None, warnings: list[str]
+    subject: Subject, bone_age_months: float, interval: Interval | None, style: ReportStyle
 ) -> Assessment:
     """Everything follows from the rounded figures, so that it can be checked."""
     sex, age, months = subject.sex, subject.age, rounded(bone_age_months, 1)
@@ -131,35 +129,43 @@ def _at_age(
         _about(subject),
         bone_age_months=months,
         interval_months=interval,
+        bone_age_minus_age_months=rounded(months - round(age.months, 1), 1) if age else None,
         z_score=comparison.z_score,
         conclusion=comparison.conclusion,
         normal_range_months=comparison.normal_range_months,
         delayed_below_months=comparison.delayed_below_months,
         nearest_standard=nearest_standard(sex, months),
     )
-    result = _with_stature(result, subject, sex, months)
-    if months >= _MATURE_MONTHS[sex]:
+    if months >= MATURE_MONTHS[sex]:
         result = result.warned(_MATURE)
-    return result.warned(*warnings, *_age_warnings(subject, sex, months, comparison))
+    result = result.warned(*_age_warnings(subject, sex, months, comparison))
+    return with_growth(result, subject, style.height_reference)
 
 
-def _with_stature(result: Assessment, subject: Subject, sex: Sex, months: float) -> Assessment:
-    if subject.height_cm is None:
+def _with_regions(result: Assessment, estimate: Estimate) -> Assessment:
+    sex, months = result.sex, result.bone_age_months
+    assert sex is not None
+    assert months is not None
+    regions = [
+        each if can_be_aged(each.name, sex, months) else replace(each, bone_age_months=None)
+        for each in estimate.regions
+    ]
+    carpal_age = next((each.bone_age_months for each in regions if each.name == "carpals"), None)
+    return replace(result, regions=regions, carpal_age_months=carpal_age)
+
+
+def _with_priors(result: Assessment, priors: Sequence[Visit]) -> Assessment:
+    if result.visit is None:
         return result
-    if subject.age is None:
-        unknown = f"{subject.why_no_age}, and the child's age decides which table applies"
-        reason = why_implausible(subject.height_cm, None) or unknown
-        return replace(result, no_adult_height_reason=reason)
-    grown = stature(subject.height_cm, sex, subject.age, months, result.interval_months)
-    return replace(
+    velocity = height_velocity(priors, result.visit)
+    result = replace(
         result,
-        height_z_score=grown.z_score,
-        predicted_adult_height_cm=grown.adult_cm,
-        adult_height_range_cm=grown.adult_range_cm,
-        adult_height_table=grown.table,
-        adult_height_other_tables=list(grown.other_tables),
-        no_adult_height_reason=grown.reason,
+        priors=list(priors),
+        height_velocity_cm_per_year=velocity.cm_per_year,
+        height_velocity_since=velocity.since,
+        no_height_velocity_reason=velocity.doubt,
     )
+    return result.warned(result.change.doubt) if result.change and result.change.doubt else result
 
 
 def _age_warnings(subject: Subject, sex: Sex, months: float, found: Comparison) -> Iterator[str]:
@@ -177,9 +183,9 @@ def _age_warnings(subject: Subject, sex: Sex, months: float, found: Comparison) 
         yield f"there is no conclusion, because {found.doubt}"
 
 
-def _carpal_disagreement(estimate: Estimate) -> list[str]:
-    ages = {r.name: r.bone_age_months for r in estimate.regions if r.bone_age_months is not None}
-    short = [age for name, age in ages.items() if "phalanx" in name or "metacarpal" in name]
+def _carpal_disagreement(regions: Sequence[Region]) -> list[str]:
+    ages = {r.name: r.bone_age_months for r in regions if r.bone_age_months is not None}
+    short = [age for name, age in ages.items() if is_short_bone(name)]
     if "carpals" not in ages or not short:
         return []
     gap = ages["carpals"] - fmean(short)

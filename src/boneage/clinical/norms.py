@@ -13,6 +13,9 @@ CONVENTION = "chronological age plus or minus 2 SD (Brush Foundation)"
 PAST_THE_TABLE = "the last age in the Brush Foundation table minus 2 SD, as the child is older"
 CITATION = "Greulich WW, Pyle SI. Radiographic Atlas of Skeletal Development, 2nd ed., 1959"
 
+# From about here the plates of the hand have fused, and the atlas tells ages apart poorly.
+MATURE_MONTHS: dict[Sex, float] = {"M": 204, "F": 186}
+
 # Chronological age: the SD of skeletal age, both in months.
 _SD: dict[Sex, dict[int, float]] = {
     "M": {

@@ -1,22 +1,25 @@
-"""Height for age (CDC 2000) and predicted adult height (Bayley and Pinneau, 1952)."""
+"""Adult height: by Bayley and Pinneau, by Roche, Wainer and Thissen, and Tanner's target."""
 
 import math
-import tomllib
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any, Literal
 
 from boneage.clinical.age import Age
+from boneage.clinical.height_for_age import STANDING_MONTHS, heights_at
+from boneage.clinical.norms import MATURE_MONTHS
+from boneage.clinical.plausibility import why_implausible_height
 from boneage.clinical.subject import Sex
-from boneage.clinical.tables import interpolate, rounded
+from boneage.clinical.tables import interpolate, nearest_row, tables_in
+from boneage.clinical.units import CM_PER_INCH
 
 Maturity = Literal["delayed", "average", "advanced"]
+HeightMethod = Literal["bayley-pinneau", "roche-wainer-thissen"]
+Place = Literal["below", "within", "above"]
 
-_CM_PER_INCH = 2.54
-_PLAUSIBLE_CM = (40, 230)
-# A height in inches or in the wrong field lies far beyond this; few real children do.
-_PLAUSIBLE_Z = 6
+_CHILDREN: dict[Sex, str] = {"M": "boys", "F": "girls"}
+_MEN_TALLER_CM = 13
+_TARGET_HALF_RANGE_CM = 8.5
+_LYING_LONGER_CM = 1.25
 _MARKED_GAP_MONTHS = 12
 # Bone age minus age, in months, for which each table is meant.
 _GAPS: dict[Maturity, tuple[float, float]] = {
@@ -29,10 +32,19 @@ _NEAR_SWITCH_MONTHS = 3
 
 
 @dataclass(frozen=True)
-class Stature:
+class AdultHeight:
+    """One method's prediction, and where it lies against the target range."""
+
+    method: HeightMethod
+    cm: float
+    range_cm: tuple[float, float] | None = None
+    against_target: Place | None = None
+
+
+@dataclass(frozen=True)
+class Prediction:
     """`adult_cm` is from `table`, and its range covers `other_tables` too; else see `reason`."""
 
-    z_score: float | None = None
     adult_cm: float | None = None
     adult_range_cm: tuple[float, float] | None = None
     table: Maturity | None = None
@@ -40,24 +52,57 @@ class Stature:
     reason: str | None = None
 
 
-def stature(
+def target_height(sex: Sex, midparent_cm: float) -> tuple[float, tuple[float, float]]:
+    """With its range."""
+    cm = round(midparent_cm + (_MEN_TALLER_CM if sex == "M" else -_MEN_TALLER_CM) / 2, 1)
+    return cm, (round(cm - _TARGET_HALF_RANGE_CM, 1), round(cm + _TARGET_HALF_RANGE_CM, 1))
+
+
+def roche_wainer_thissen(
+    height_cm: float, weight_kg: float, midparent_cm: float, sex: Sex, age: Age, bone_months: float
+) -> Prediction:
+    """It has no range, since the paper has no table of errors."""
+    age_months = round(age.months, 1)
+    if why := why_no_roche_wainer_thissen(sex, age, bone_months):
+        return Prediction(reason=why)
+    row = interpolate(_tables()["roche_wainer_thissen"][sex], age_months)
+    assert row is not None
+    length_cm = height_cm + (_LYING_LONGER_CM if age_months >= STANDING_MONTHS else 0)
+    inputs = (length_cm, weight_kg, midparent_cm, bone_months / 12, 1)
+    adult_cm = round(sum(factor * each for factor, each in zip(row, inputs, strict=True)), 1)
+    if adult_cm < height_cm:
+        return Prediction(reason="it comes to less than the present height")
+    return Prediction(adult_cm)
+
+
+def why_no_roche_wainer_thissen(sex: Sex, age: Age, bone_months: float) -> str | None:
+    """What no weight or parent's height would mend."""
+    table = _tables()["roche_wainer_thissen"][sex]
+    first, last = table[0][0], table[-1][0]
+    if not first <= round(age.months, 1) <= last:
+        ages = f"in the range {first / 12:g} to {last / 12:g} years"
+        return f"its table for {_CHILDREN[sex]} covers ages {ages}"
+    if age.in_whole_years:
+        return "it needs the age to the month"
+    if bone_months >= MATURE_MONTHS[sex]:
+        return "it is for a hand that is still growing"
+    return None
+
+
+def bayley_pinneau(
     height_cm: float,
     sex: Sex,
     age: Age,
     bone_months: float,
     interval: tuple[float, float] | None = None,
-) -> Stature:
+) -> Prediction:
     """The range is all that the bone age's `interval` allows, and 2 SD of the method's error."""
     age_months = round(age.months, 1)
-    z_score = height_z_score(height_cm, sex, age_months)
-    if why := why_implausible(height_cm, z_score):
-        return Stature(reason=why)
     maturity = _maturity(round(bone_months - age_months, 1))
     first, last = _bone_ages_in(sex, maturity)
     if not first <= bone_months <= last:
-        return Stature(
-            z_score,
-            reason=f"the Bayley-Pinneau table for {'boys' if sex == 'M' else 'girls'} with "
+        return Prediction(
+            reason=f"the Bayley-Pinneau table for {_CHILDREN[sex]} with "
             f"{maturity} maturity covers bone ages in the range {first / 12:g} to "
             f"{last / 12:g} years",
         )
@@ -74,25 +119,7 @@ def stature(
     low = max(min([adult, *heights]) - error, height_cm)
     high = max([adult, *heights]) + error
     others = tuple(table for table in possible if table != maturity)
-    return Stature(z_score, round(adult, 1), (round(low, 1), round(high, 1)), maturity, others)
-
-
-def why_implausible(height_cm: float, z_score: float | None) -> str | None:
-    if _PLAUSIBLE_CM[0] <= height_cm <= _PLAUSIBLE_CM[1] and abs(z_score or 0) <= _PLAUSIBLE_Z:
-        return None
-    return f"a height of {height_cm:g} cm is not plausible for this child"
-
-
-def height_z_score(height_cm: float, sex: Sex, age_months: float | None) -> float | None:
-    """From 2 to 20 years."""
-    if (
-        age_months is None
-        or height_cm <= 0
-        or (row := interpolate(_tables()["stature"][sex], age_months)) is None
-    ):
-        return None
-    power, median, spread = row
-    return rounded(float(((height_cm / median) ** power - 1) / (power * spread)), 2)
+    return Prediction(round(adult, 1), (round(low, 1), round(high, 1)), maturity, others)
 
 
 def _maturity(gap_months: float) -> Maturity:
@@ -128,16 +155,22 @@ def _adult_cm(height_cm: float, sex: Sex, maturity: Maturity, bone_months: float
 def _error_sd_cm(sex: Sex, age_months: float) -> float:
     """The larger of the paper's two samples'."""
     samples = (_tables()[name][sex] for name in ("standardization_error", "validation_error"))
-    return _CM_PER_INCH * max(_read(table, age_months) for table in samples)
+    return CM_PER_INCH * max(_read(table, age_months) for table in samples)
 
 
 def _read(table: list[list[float]], months: float) -> float:
-    """Beyond the table, its nearest row stands in."""
-    row = interpolate(table, min(max(months, table[0][0]), table[-1][0]))
-    assert row is not None
-    return row[0]
+    return nearest_row(table, months)[0]
 
 
-@cache
 def _tables() -> dict[str, Any]:
-    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return tables_in("stature")
+
+
+def height_z_score(height_cm: float, sex: Sex, age_months: float | None) -> float | None:
+    return None if age_months is None else heights_at("cdc", sex, age_months).z_score(height_cm)
+
+
+def why_implausible(height_cm: float, z_score: float | None) -> str | None:
+    if abs(z_score or 0) > 6:
+        return f"a height of {height_cm:g} cm is not plausible for this child"
+    return why_implausible_height(height_cm, None, None)

@@ -9,6 +9,7 @@ from boneage.clinical.age import Age, is_future
 from boneage.errors import InputError
 
 Sex = Literal["M", "F"]
+Side = Literal["left", "right"]
 Typed = float | str | None
 SEXES: tuple[Sex, ...] = ("M", "F")
 
@@ -82,6 +83,7 @@ class Subject:
     mother_cm: float | None = None
     father_cm: float | None = None
     typed_age_months: float | None = None
+    side: Side | None = None
 
     @classmethod
     def parse(

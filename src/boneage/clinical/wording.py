@@ -1,12 +1,20 @@
 """A result in words, the same in every report and on the terminal."""
 
+from unicodedata import category
+
+from boneage.clinical import units
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.conclusion import rounded_limits, side_of
 from boneage.clinical.follow_up import Change
-from boneage.clinical.norms import CONVENTION
+from boneage.clinical.height_for_age import STANDING_MONTHS
+from boneage.clinical.stature import AdultHeight
 
 CONFIRM = "Computer estimate. A radiologist must confirm it."
 SEXES = {"M": "male", "F": "female", None: "unknown"}
+HEIGHT_METHODS = {
+    "bayley-pinneau": "Bayley-Pinneau",
+    "roche-wainer-thissen": "Roche-Wainer-Thissen",
+}
 VERDICTS = {
     "normal": "Within the normal range",
     "delayed": "Delayed",
@@ -47,6 +55,12 @@ def sentence(clause: str) -> str:
     return f"{clause[:1].upper()}{clause[1:]}{stop}"
 
 
+def on_one_line(typed: str) -> str:
+    """Without control characters, which DICOM and HL7 forbid."""
+    seen = (" " if category(each) in ("Cc", "Cs") else each for each in typed)
+    return " ".join("".join(seen).split())
+
+
 def region_title(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
@@ -72,16 +86,23 @@ def radiologists_comment(result: Assessment) -> str | None:
 def facts(result: Assessment) -> dict[str, str]:
     """The labelled figures that stand beside the bone age, leaving out what is unknown."""
     found = {"Sex": SEXES[result.sex]}
-    if (age := _spoken_age(result)) is not None:
+    if result.side:
+        found["Hand"] = result.side
+    if (age := spoken_age(result)) is not None:
         found["Age"] = f"{age // 12} y" if result.age_in_whole_years else years_months(age)
-    if limits := _printed_range(result):
+    if (gap := printed_gap(result)) is not None:
+        sign = "+" if gap > 0 else "-" * (gap < 0)
+        found["Bone age minus age"] = sign + years_months(abs(gap))
+    if limits := printed_range(result):
         found["Normal range"] = span(limits)
-    if (limit := _printed_lower_limit(result)) is not None:
+    if (limit := printed_lower_limit(result)) is not None:
         found["Delayed below"] = years_months(limit)
     if result.z_score is not None:
         found["Z-score"] = z_score(result.z_score)
     if standard := result.nearest_standard:
         found["Nearest standard"] = f"{years_months(standard.months)} (no. {standard.number})"
+    if result.carpal_age_months is not None:
+        found["Carpal age"] = years_months(result.carpal_age_months)
     return found
 
 
@@ -90,20 +111,29 @@ def normal_range(result: Assessment) -> tuple[float, float] | None:
     return result.normal_range_months or (result.norm.range_months if result.norm else None)
 
 
-def _spoken_age(result: Assessment) -> int | None:
+def spoken_age(result: Assessment) -> int | None:
     if result.age_calendar_months is None and result.chronological_age_months is not None:
         return int(result.chronological_age_months)
     return result.age_calendar_months
 
 
-def _printed_range(result: Assessment) -> tuple[float, float] | None:
+def printed_gap(result: Assessment) -> int | None:
+    """Between the two ages as they are printed, so that a reader's own subtraction agrees."""
+    if result.bone_age_minus_age_months is None or result.bone_age_months is None:
+        return None
+    if result.age_in_whole_years:
+        return round(result.bone_age_minus_age_months)
+    return round(result.bone_age_months) - (spoken_age(result) or 0)
+
+
+def printed_range(result: Assessment) -> tuple[float, float] | None:
     limits, months = normal_range(result), result.bone_age_months
     if limits is None or months is None or result.z_score is None:
         return None
     return rounded_limits(limits, months, side_of(result.z_score), 0)
 
 
-def _printed_lower_limit(result: Assessment) -> float | None:
+def printed_lower_limit(result: Assessment) -> float | None:
     limit, months = result.delayed_below_months, result.bone_age_months
     if limit is None or months is None:
         return None
@@ -120,20 +150,84 @@ def certainty(result: Assessment) -> dict[str, str]:
 
 
 def height_facts(result: Assessment) -> dict[str, str]:
-    found = {} if result.height_cm is None else {"Height": f"{result.height_cm:g} cm"}
+    """The height today, and then as an adult."""
+    return measured_facts(result) | adult_facts(result)
+
+
+def measured_facts(result: Assessment) -> dict[str, str]:
+    found, chosen = {}, result.height_units
+    if result.charted_cm:
+        found[height_name(result)] = units.length(result.charted_cm, chosen)
+    elif result.height_cm:
+        # As it was given, since it may be in the wrong unit.
+        found["Height"] = f"{result.height_cm:g} cm"
+    if result.height_percentile is not None:
+        found[f"Percentile ({reference_name(result)})"] = percentile(result.height_percentile)
     if result.height_z_score is not None:
-        found["Height z-score"] = z_score(result.height_z_score)
-    if result.predicted_adult_height_cm and result.adult_height_range_cm:
-        heights = (result.predicted_adult_height_cm, *result.adult_height_range_cm)
-        # Rounding must not make the child shrink.
-        adult, low, high = (max(round(each), result.height_cm or 0) for each in heights)
-        found["Predicted adult"] = f"{adult:g} cm"
-        found["Its range"] = f"{low:g} to {high:g} cm"
+        found[f"{height_name(result)} z-score"] = z_score(result.height_z_score)
+    if result.height_velocity_cm_per_year is not None:
+        found["Growth velocity"] = units.velocity(result.height_velocity_cm_per_year, chosen)
+    if result.height_cm and result.weight_kg:
+        found["Weight"] = units.weight(result.weight_kg, chosen)
+    return found
+
+
+def adult_facts(result: Assessment) -> dict[str, str]:
+    found, chosen = {}, result.height_units
+    for each in result.predictions:
+        place = f", {each.against_target} target" if each.against_target else ""
+        found[HEIGHT_METHODS[each.method]] = adult_height(result, each) + place
+        if limits := adult_range(result, each):
+            found["Its range"] = limits
+            found |= _table_facts(result)
+    if result.target_height_cm and result.target_height_range_cm:
+        found["Target height"] = units.length(result.target_height_cm, chosen)
+        found["Target range"] = units.length_range(result.target_height_range_cm, chosen)
+        parents = (units.length(cm or 0, chosen) for cm in (result.mother_cm, result.father_cm))
+        found["Mother, father"] = ", ".join(parents)
+    return found
+
+
+def _table_facts(result: Assessment) -> dict[str, str]:
+    found = {}
     if result.adult_height_table:
-        found["Table"] = f"{result.adult_height_table.capitalize()} maturity"
+        found["Its table"] = f"{result.adult_height_table.capitalize()} maturity"
     if others := result.adult_height_other_tables:
         found["Range also covers"] = others[0].capitalize() if len(others) == 1 else "Both others"
     return found
+
+
+def height_name(result: Assessment) -> str:
+    age = result.chronological_age_months
+    return "Length" if age is not None and age < STANDING_MONTHS else "Height"
+
+
+def reference_name(result: Assessment) -> str:
+    """A report that names none was made when CDC's was the only one."""
+    return (result.height_reference or "cdc").upper()
+
+
+def percentile(number: float) -> str:
+    """To a tenth in the tails, where the 3rd and the 97th are limits for referral."""
+    if not 0.1 <= number <= 99.9:
+        return "under 0.1" if number < 0.1 else "over 99.9"
+    return f"{number:.0f}" if 5 <= number <= 95 else f"{number:.1f}"
+
+
+def adult_height(result: Assessment, prediction: AdultHeight) -> str:
+    """To the centimetre, unless that would take it past the present height or a target limit."""
+    marks = (result.height_cm or 0, *(result.target_height_range_cm or ()))
+    is_near = any(abs(prediction.cm - mark) < 1 for mark in marks)
+    digits = 1 if is_near or result.height_units != "cm" else 0
+    return units.length(prediction.cm, result.height_units, digits)
+
+
+def adult_range(result: Assessment, prediction: AdultHeight) -> str | None:
+    if prediction.range_cm is None:
+        return None
+    # Rounding must not make the child shrink.
+    is_near = prediction.range_cm[0] - (result.height_cm or 0) < units.CM_PER_INCH / 2
+    return units.length_range(prediction.range_cm, result.height_units, 1 if is_near else 0)
 
 
 def adult_height_method(result: Assessment) -> str:
@@ -146,8 +240,30 @@ def adult_height_method(result: Assessment) -> str:
 
 
 def no_adult_height(result: Assessment) -> str | None:
-    reason = result.no_adult_height_reason
-    return reason and f"Adult height is not predicted, because {reason}."
+    return " ".join(missing_predictions(result)) or None
+
+
+def missing_predictions(result: Assessment) -> list[str]:
+    """Roche-Wainer-Thissen is missed only if it was tried for, or if there is nothing else."""
+    bayley, roche = result.no_adult_height_reason, result.no_roche_wainer_thissen_reason
+    notes = []
+    if bayley and result.predictions:
+        notes.append(f"There is no Bayley-Pinneau prediction, because {bayley}.")
+    elif bayley:
+        notes.append(f"Adult height is not predicted, because {bayley}.")
+    if roche and (bayley or result.mother_cm or result.father_cm):
+        notes.append(f"There is no Roche-Wainer-Thissen prediction, because {roche}.")
+    return notes
+
+
+def height_notes(result: Assessment) -> list[str]:
+    """Why a figure is missing from `height_facts`, in sentences."""
+    notes = missing_predictions(result)
+    if result.bone_age_months is not None and bool(result.mother_cm) != bool(result.father_cm):
+        notes.append("There is no target height, because it needs both parents' heights.")
+    if why := result.no_height_velocity_reason:
+        notes.append(f"There is no growth velocity, because {why}.")
+    return notes
 
 
 def change_facts(result: Assessment) -> dict[str, str]:
@@ -164,93 +280,3 @@ def other_model(change: Change | None) -> str | None:
     if not (change and change.other_model):
         return None
     return f"The earlier study was read with another model version, {change.since.model_version}."
-
-
-def impression(result: Assessment) -> str:
-    """In plain words and with no instruction to the reader, so that it can be pasted as it is."""
-    if result.bone_age_months is None:
-        return f"Bone age was not assessed. {sentence(result.reason or 'no reason is known')}"
-    parts = [
-        *_bone_age(result, result.bone_age_months),
-        *_against_age(result),
-        *_comparison(result),
-        *_height(result),
-        radiologists_comment(result),
-        *map(sentence, result.warnings),
-        "Bone morphology was not assessed by the software.",
-    ]
-    return " ".join(filter(None, parts))
-
-
-def _bone_age(result: Assessment, months: float) -> list[str]:
-    how = ""
-    if result.interval_months:
-        low, high = map(spelt_out, result.interval_months)
-        how = f" (automated estimate; the model's 90% interval is {low} to {high})"
-    elif result.verified_by:
-        how = ", as read by the radiologist"
-    parts = [
-        "Single frontal view of the hand and wrist.",
-        f"Bone age is {spelt_out(months)} by the {SEXES[result.sex]} Greulich-Pyle standards{how}.",
-    ]
-    if standard := result.nearest_standard:
-        parts.append(
-            f"The nearest standard is {spelt_out(standard.months)} (no. {standard.number})."
-        )
-    return parts
-
-
-def _against_age(result: Assessment) -> list[str]:
-    age = _spoken_age(result)
-    if age is None:
-        return []
-    taken = " (the month is unknown, so mid-year is used)" if result.age_in_whole_years else ""
-    parts = [f"Chronological age is {spelt_out(age)}{taken}."]
-    limits = _printed_range(result)
-    if limits and result.norm and result.z_score is not None:
-        low, high = map(spelt_out, limits)
-        parts.append(
-            f"The normal range is {low} to {high}, taken as {CONVENTION}; "
-            f"SD {result.norm.sd_months:.1f} months, z-score {z_score(result.z_score)}."
-        )
-    if (limit := _printed_lower_limit(result)) is not None:
-        parts.append(
-            f"At the last age in the Brush table, the normal range starts at {spelt_out(limit)}."
-        )
-    if result.conclusion not in (None, "indeterminate"):
-        parts.append(f"Bone age is {VERDICTS[result.conclusion].lower()}.")
-    elif limits:
-        parts.append("The comparison with age is indeterminate.")
-    return parts
-
-
-def _comparison(result: Assessment) -> list[str | None]:
-    if not (change := result.change):
-        return []
-    before = change.since
-    was = f"On {before.study_date} bone age was {spelt_out(before.bone_age_months)}"
-    if change.doubt:
-        return [f"{was}.", other_model(change)]
-    # Between the ages as they are printed.
-    moved = round(result.bone_age_months or 0) - round(before.bone_age_months)
-    if moved > 0:
-        how = f"has increased by {spelt_out(moved)}"
-    else:
-        how = f"reads {spelt_out(-moved)} younger" if moved else "is unchanged"
-    parts: list[str | None] = [f"{was}; on {result.study_date} it {how}."]
-    if moved > 0 and change.per_year is not None:
-        parts.append(f"The rate over that interval is {change.per_year:.1f} years per year.")
-    return [*parts, other_model(change)]
-
-
-def _height(result: Assessment) -> list[str | None]:
-    parts = []
-    if result.height_z_score is not None:
-        parts.append(
-            f"Height is {result.height_cm:g} cm (CDC z-score {z_score(result.height_z_score)})."
-        )
-    if result.adult_height_range_cm:
-        adult, within = (height_facts(result)[name] for name in ("Predicted adult", "Its range"))
-        method = adult_height_method(result)
-        parts.append(f"Predicted adult height is {adult} ({method}; range {within}).")
-    return [*parts, no_adult_height(result)]

@@ -82,7 +82,7 @@ def draw_overlay(content: ReportContent) -> Image.Image:
 def _assessed(panel: Panel, result: Assessment) -> None:
     assert result.bone_age_months is not None
     panel.line("Bone age (Greulich-Pyle)", 24, DIM)
-    panel.line(wording.years_months(result.bone_age_months), 70, BRIGHT)
+    panel.line(wording.years_months(result.bone_age_months), 64, BRIGHT)
     panel.facts(wording.certainty(result))
     panel.rule()
     panel.facts(wording.facts(result))

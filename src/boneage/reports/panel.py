@@ -66,7 +66,7 @@ class Panel:
 
     def facts(self, facts: Mapping[str, str]) -> None:
         for label, fact in facts.items():
-            self.line(label, 24, DIM, {0: fact})
+            self.line(label, 22, DIM, {0: fact})
 
 
 _BLEED = 4

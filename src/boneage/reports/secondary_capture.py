@@ -2,10 +2,11 @@
 
 from pydicom.uid import SecondaryCaptureImageStorage
 
+from boneage.imaging.subject import laterality
 from boneage.reports.content import Document, ReportContent
 from boneage.reports.dicom_object import filed, new_converted_object
 from boneage.reports.formats import Formats
-from boneage.reports.identity import Reference, laterality
+from boneage.reports.identity import Reference
 from boneage.reports.overlay import draw_overlay
 from boneage.reports.sr_items import instance
 

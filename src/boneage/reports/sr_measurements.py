@@ -8,9 +8,10 @@ from pydicom.sr.coding import Code
 from boneage.clinical import norms, wording
 from boneage.clinical.assessment import Assessment, Box, Region
 from boneage.imaging.header import value
+from boneage.imaging.subject import laterality
 from boneage.reports import codes, sr_items
 from boneage.reports.content import ReportContent
-from boneage.reports.identity import PRODUCT, Reference, laterality, new_uid, software_version
+from boneage.reports.identity import PRODUCT, Reference, new_uid, software_version
 from boneage.reports.sr_items import CONTAINS, CONTEXT, MODIFIER, PROPERTY
 
 
