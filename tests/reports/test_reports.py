@@ -51,7 +51,9 @@ def test_the_sr_carries_the_result_once_on_the_source_image(model, tmp_path):
     assert (measurement.value, measurement.unit.value) == (result.bone_age_months, "mo")
     assert len({group.tracking_uid for group in (whole, *regions)}) == 15
     for group, region in zip(regions, result.regions, strict=True):
-        assert group.get_measurements()[0].value == region.bone_age_months
+        assert number(group[0], "REGIONAGE") == region.bone_age_months
+        # OHIF would print each of these beside the box.
+        assert (group.get_measurements(), group.finding_sites) == ([], [])
         assert group.roi.value[[0, 2]].ravel().tolist() == list(region.box)
         assert group.roi.ContentSequence[0].referenced_sop_instance_uid == source.SOPInstanceUID
 

@@ -138,6 +138,12 @@ class Assessment:
         return None if self.height_z_score is None else self.height_cm
 
     @property
+    def used_weight_kg(self) -> float | None:
+        """The weight, if a prediction rests on it."""
+        is_used = any(each.method == "roche-wainer-thissen" for each in self.adult_heights)
+        return self.weight_kg if is_used else None
+
+    @property
     def predictions(self) -> list[AdultHeight]:
         """`adult_heights`, also for a report that was stored with one figure and no list."""
         cm = self.predicted_adult_height_cm

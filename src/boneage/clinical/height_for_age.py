@@ -9,6 +9,7 @@ from boneage.settings.report import HeightReference
 
 # A younger child is measured lying down.
 STANDING_MONTHS = 24
+CITATIONS = {"cdc": "CDC 2000, stature for age", "who": "WHO 2006 and 2007, height for age"}
 LAST_MONTHS: dict[HeightReference, int] = {"cdc": 240, "who": 228}
 
 

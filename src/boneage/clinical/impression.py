@@ -61,7 +61,7 @@ def conclusion(result: Assessment) -> str | None:
 
 
 def _by_template(result: Assessment, template: str) -> str:
-    """What the template never names of the reason, comment and warnings is said in our words."""
+    """What the template never names of the reason, comment, notes and warnings is in our words."""
     from boneage.settings.template import NAMES, names_in, render
 
     named, known = names_in(template), _template_values(result)
@@ -70,6 +70,8 @@ def _by_template(result: Assessment, template: str) -> str:
     lines = render(template, {name: known[name] for name in NAMES}).splitlines()
     if "comment" not in named:
         lines.append(wording.radiologists_comment(result) or "")
+    if "height_notes" not in named:
+        lines += wording.height_notes(result)
     if "warnings" not in named:
         lines += map(sentence, result.warnings)
     return "\n".join(filter(None, map(wording.on_one_line, lines)))
@@ -78,6 +80,7 @@ def _by_template(result: Assessment, template: str) -> str:
 def _template_values(result: Assessment) -> dict[str, Any]:
     change = result.change
     return result.as_dict() | {
+        "height_notes": wording.height_notes(result),
         "prior_date": change and change.since.study_date,
         "prior_bone_age_months": change and change.since.bone_age_months,
         "maturation_rate": change and change.per_year,

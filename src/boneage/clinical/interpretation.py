@@ -46,6 +46,7 @@ def assessment_of(
         result.warned(*findings.warnings),
         method=findings.method,
         model_version=findings.model_version,
+        height_reference=result.height_reference or style.height_reference,
         height_units=style.height_units,
     )
     return with_impression(_with_priors(result, priors), style.template)
@@ -146,6 +147,8 @@ def _with_regions(result: Assessment, estimate: Estimate) -> Assessment:
     sex, months = result.sex, result.bone_age_months
     assert sex is not None
     assert months is not None
+    # The regions of a hand that is younger than the training's are least to be trusted.
+    months = 0 if estimate.younger_than_training else months
     regions = [
         each if can_be_aged(each.name, sex, months) else replace(each, bone_age_months=None)
         for each in estimate.regions

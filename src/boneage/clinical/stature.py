@@ -8,7 +8,7 @@ from boneage.clinical.age import Age
 from boneage.clinical.height_for_age import STANDING_MONTHS, heights_at
 from boneage.clinical.norms import MATURE_MONTHS
 from boneage.clinical.plausibility import why_implausible_height
-from boneage.clinical.subject import Sex
+from boneage.clinical.subject import CHILDREN, Sex
 from boneage.clinical.tables import interpolate, nearest_row, tables_in
 from boneage.clinical.units import CM_PER_INCH
 
@@ -16,7 +16,6 @@ Maturity = Literal["delayed", "average", "advanced"]
 HeightMethod = Literal["bayley-pinneau", "roche-wainer-thissen"]
 Place = Literal["below", "within", "above"]
 
-_CHILDREN: dict[Sex, str] = {"M": "boys", "F": "girls"}
 _MEN_TALLER_CM = 13
 _TARGET_HALF_RANGE_CM = 8.5
 _LYING_LONGER_CM = 1.25
@@ -81,7 +80,7 @@ def why_no_roche_wainer_thissen(sex: Sex, age: Age, bone_months: float) -> str |
     first, last = table[0][0], table[-1][0]
     if not first <= round(age.months, 1) <= last:
         ages = f"in the range {first / 12:g} to {last / 12:g} years"
-        return f"its table for {_CHILDREN[sex]} covers ages {ages}"
+        return f"its table for {CHILDREN[sex]} covers ages {ages}"
     if age.in_whole_years:
         return "it needs the age to the month"
     if bone_months >= MATURE_MONTHS[sex]:
@@ -102,7 +101,7 @@ def bayley_pinneau(
     first, last = _bone_ages_in(sex, maturity)
     if not first <= bone_months <= last:
         return Prediction(
-            reason=f"the Bayley-Pinneau table for {_CHILDREN[sex]} with "
+            reason=f"the Bayley-Pinneau table for {CHILDREN[sex]} with "
             f"{maturity} maturity covers bone ages in the range {first / 12:g} to "
             f"{last / 12:g} years",
         )

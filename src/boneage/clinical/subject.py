@@ -12,6 +12,7 @@ Sex = Literal["M", "F"]
 Side = Literal["left", "right"]
 Typed = float | str | None
 SEXES: tuple[Sex, ...] = ("M", "F")
+CHILDREN: dict[Sex, str] = {"M": "boys", "F": "girls"}
 
 _SPELLINGS: dict[str, Sex] = {"m": "M", "male": "M", "f": "F", "female": "F"}
 # Systems that need a birth date fill an unknown one with their epoch: 1800, 1858, 1900 or 1970.

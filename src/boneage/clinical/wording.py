@@ -150,8 +150,10 @@ def certainty(result: Assessment) -> dict[str, str]:
 
 
 def height_facts(result: Assessment) -> dict[str, str]:
-    """The height today, and then as an adult."""
-    return measured_facts(result) | adult_facts(result)
+    """The height today, and then as an adult, for a list that has no headings."""
+    names = {name: f"Predicted adult ({name})" for name in HEIGHT_METHODS.values()}
+    adult = {names.get(label, label): fact for label, fact in adult_facts(result).items()}
+    return measured_facts(result) | adult
 
 
 def measured_facts(result: Assessment) -> dict[str, str]:
@@ -167,12 +169,13 @@ def measured_facts(result: Assessment) -> dict[str, str]:
         found[f"{height_name(result)} z-score"] = z_score(result.height_z_score)
     if result.height_velocity_cm_per_year is not None:
         found["Growth velocity"] = units.velocity(result.height_velocity_cm_per_year, chosen)
-    if result.height_cm and result.weight_kg:
-        found["Weight"] = units.weight(result.weight_kg, chosen)
+    if result.used_weight_kg:
+        found["Weight"] = units.weight(result.used_weight_kg, chosen)
     return found
 
 
 def adult_facts(result: Assessment) -> dict[str, str]:
+    """To stand under the heading "Adult height"."""
     found, chosen = {}, result.height_units
     for each in result.predictions:
         place = f", {each.against_target} target" if each.against_target else ""
@@ -248,7 +251,7 @@ def missing_predictions(result: Assessment) -> list[str]:
     bayley, roche = result.no_adult_height_reason, result.no_roche_wainer_thissen_reason
     notes = []
     if bayley and result.predictions:
-        notes.append(f"There is no Bayley-Pinneau prediction, because {bayley}.")
+        notes.append(f"Only one method predicts adult height, because {bayley}.")
     elif bayley:
         notes.append(f"Adult height is not predicted, because {bayley}.")
     if roche and (bayley or result.mother_cm or result.father_cm):
@@ -257,8 +260,10 @@ def missing_predictions(result: Assessment) -> list[str]:
 
 
 def height_notes(result: Assessment) -> list[str]:
-    """Why a figure is missing from `height_facts`, in sentences."""
+    """Why a figure is missing from `height_facts`, or may mislead, in sentences."""
     notes = missing_predictions(result)
+    if result.used_weight_kg and result.conclusion == "advanced":
+        notes.append("Roche-Wainer-Thissen gives bone age little weight, and may be too high here.")
     if result.bone_age_months is not None and bool(result.mother_cm) != bool(result.father_cm):
         notes.append("There is no target height, because it needs both parents' heights.")
     if why := result.no_height_velocity_reason:

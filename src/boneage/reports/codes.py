@@ -21,9 +21,34 @@ ADULT_LOW = Code("ADULTHEIGHTLO", PRIVATE_SCHEME, "Lower bound of the predicted 
 ADULT_HIGH = Code("ADULTHEIGHTHI", PRIVATE_SCHEME, "Upper bound of the predicted adult height")
 PRIOR_AGE = Code("PRIORAGE", PRIVATE_SCHEME, "Maturity estimate at the prior study")
 RATE = Code("MATURATIONRATE", PRIVATE_SCHEME, "Years of maturation per year")
+AGE_GAP = Code("AGEGAP", PRIVATE_SCHEME, "Difference from chronological age")
+CARPAL_AGE = Code("CARPALAGE", PRIVATE_SCHEME, "Carpal age")
+REGION = Code("REGION", PRIVATE_SCHEME, "Region of the hand")
+HEIGHT_Z_SCORE = Code("HEIGHTZ", PRIVATE_SCHEME, "Height z-score")
+HEIGHT_PERCENTILE = Code("HEIGHTPERCENTILE", PRIVATE_SCHEME, "Height percentile")
+HEIGHT_VELOCITY = Code("HEIGHTVELOCITY", PRIVATE_SCHEME, "Growth velocity")
+WEIGHT = Code("29463-7", "LN", "Body weight")
+MOTHERS_HEIGHT = Code("MOTHERHEIGHT", PRIVATE_SCHEME, "Mother's height")
+FATHERS_HEIGHT = Code("FATHERHEIGHT", PRIVATE_SCHEME, "Father's height")
+TARGET_HEIGHT = Code("TARGETHEIGHT", PRIVATE_SCHEME, "Target height")
+TARGET_LOW = Code("TARGETHEIGHTLO", PRIVATE_SCHEME, "Lower bound of the target height")
+TARGET_HIGH = Code("TARGETHEIGHTHI", PRIVATE_SCHEME, "Upper bound of the target height")
+ADULT_HEIGHT_RWT = Code(
+    "ADULTHEIGHTRWT", PRIVATE_SCHEME, "Predicted adult height (Roche-Wainer-Thissen)"
+)
+AGAINST_TARGET = Code("AGAINSTTARGET", PRIVATE_SCHEME, "Against the target range")
+PLACES = {
+    "below": Code("BELOW", PRIVATE_SCHEME, "Below"),
+    "within": Code("WITHIN", PRIVATE_SCHEME, "Within"),
+    "above": Code("ABOVE", PRIVATE_SCHEME, "Above"),
+}
+ADULT_HEIGHTS = {"bayley-pinneau": ADULT_HEIGHT, "roche-wainer-thissen": ADULT_HEIGHT_RWT}
 STUDY_DATE = Code("111060", "DCM", "Study Date")
 
 CENTIMETRES = Code("cm", "UCUM", "cm")
+CENTIMETRES_PER_YEAR = Code("cm/a", "UCUM", "cm/year")
+KILOGRAMS = Code("kg", "UCUM", "kg")
+PERCENT = Code("%", "UCUM", "%")
 MONTHS = Code("mo", "UCUM", "month")
 YEARS = Code("a", "UCUM", "year")
 NO_UNITS = Code("1", "UCUM", "no units")

@@ -8,21 +8,21 @@ from io import BytesIO
 
 import cv2
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageOps
+from PIL import Image, ImageColor, ImageOps
 
 from boneage.clinical import wording
-from boneage.clinical.anatomy import REPORTED_REGIONS
+from boneage.clinical.anatomy import REPORTED_REGIONS, is_short_bone
 from boneage.clinical.assessment import Assessment
-from boneage.clinical.follow_up import Chart, Point, growth_chart
 from boneage.models.upright_image import upright_image
 from boneage.reports.content import Document, ReportContent
 from boneage.reports.fonts import can_show
 from boneage.reports.formats import Formats
+from boneage.reports.growth_chart import growth_chart
 from boneage.reports.identity import exposure
 from boneage.reports.panel import BACKGROUND, BAND, BRIGHT, CAUTION, DIM, MARK, RULE, Panel
 
 PANE = (660, 900)
-_WIDTH, _HEIGHT, _GROWTH_WIDTH, _MARGIN = 1200, 900, 408, 32
+_WIDTH, _HEIGHT, _GROWTH_WIDTH, _MARGIN = 1200, 900, 580, 32
 _FOOTER = 108
 _GOOD, _WARM = "#6fdc9c", (255, 140, 0)
 _VERDICT_COLOURS = {"normal": _GOOD, "delayed": CAUTION, "advanced": CAUTION, "indeterminate": DIM}
@@ -53,13 +53,12 @@ def draw_hand(content: ReportContent) -> Image.Image | None:
 def draw_overlay(content: ReportContent) -> Image.Image:
     """A height or an earlier study adds a column, and many warnings make the picture taller."""
     result, picture = content.assessment, content.once(draw_hand)
-    growth = result.status == "assessed" and bool(result.height_cm or result.priors)
-    width = _WIDTH + _GROWTH_WIDTH * growth
-    canvas = Image.new(
-        "RGB",
-        (width, _HEIGHT + 100 * (2 + len(result.warnings)) + 3 * len(result.comment or "")),
-        BACKGROUND,
+    growth = result.status == "assessed" and bool(
+        result.priors or wording.height_facts(result) or wording.height_notes(result)
     )
+    width = _WIDTH + _GROWTH_WIDTH * growth
+    spare = 200 + 300 * growth + 100 * len(result.warnings) + 3 * len(result.comment or "")
+    canvas = Image.new("RGB", (width, _HEIGHT + spare), BACKGROUND)
     panel = Panel(canvas, PANE[0] + _MARGIN, _WIDTH - _MARGIN)
     if picture:
         canvas.paste(picture if picture.size == PANE else ImageOps.pad(picture, PANE))
@@ -94,6 +93,12 @@ def _assessed(panel: Panel, result: Assessment) -> None:
         _scale(panel, result.bone_age_months, interval, normal)
     panel.rule()
     _regions(panel, result)
+    if changes := wording.change_facts(result):
+        panel.line("Bone age at follow-up", 20, MARK)
+        panel.facts(changes, 20)
+        if note := wording.other_model(result.change):
+            panel.paragraph(note, 20, CAUTION)
+        panel.rule()
 
 
 def _rejected(panel: Panel, result: Assessment) -> None:
@@ -142,7 +147,7 @@ def _scale(panel: Panel, months: float, interval: Sequence[float], normal: Seque
 def _regions(panel: Panel, result: Assessment) -> None:
     ages = {region.name: region.bone_age_months for region in result.regions}
     years = {name: f"{age / 12:z.1f}" for name, age in ages.items() if age is not None}
-    if tuple(years) == REPORTED_REGIONS:
+    if tuple(ages) == REPORTED_REGIONS and any(map(is_short_bone, years)):
         headings = dict(zip(_RAY_COLUMNS.values(), ("Thumb", "Middle", "Little"), strict=True))
         panel.line("By region, in years", 20, MARK, headings, DIM)
         for bone in _BONES:
@@ -151,53 +156,24 @@ def _regions(panel: Panel, result: Assessment) -> None:
         wrist = dict(zip(headings, ("radius", "ulna", "carpals"), strict=True))
         panel.top += 6
         panel.line("", 20, MARK, {at: name.title() for at, name in wrist.items()}, DIM)
-        panel.line("Wrist", 20, DIM, {at: years[name] for at, name in wrist.items()})
-    elif years:
+        panel.line("Wrist", 20, DIM, {at: years.get(name, "-") for at, name in wrist.items()})
+        panel.rule()
+    elif years.keys() - {"carpals"}:
         panel.line("By region, in years", 20, MARK)
         for name, age in years.items():
             panel.line(wording.region_title(name), 20, DIM, {0: age})
-    if years:
         panel.rule()
 
 
 def _growth(panel: Panel, result: Assessment) -> None:
-    if result.height_cm:
-        panel.line("Height (CDC, Bayley-Pinneau)", 21, MARK)
-        panel.facts(wording.height_facts(result))
-        if why := wording.no_adult_height(result):
-            panel.paragraph(why, 20, CAUTION)
+    if chart := growth_chart(result):
+        panel.chart(chart)
         panel.rule()
-    if result.priors:
-        panel.line("Follow-up", 21, MARK)
-        panel.facts(wording.change_facts(result))
-        if note := wording.other_model(result.change):
-            panel.paragraph(note, 20, CAUTION)
-        panel.rule()
-    if result.sex and result.visit:
-        panel.line("Bone age against age, in years", 21, MARK)
-        _chart(panel, growth_chart(result.sex, result.visit, result.priors))
-
-
-def _chart(panel: Panel, chart: Chart) -> None:
-    left, top, side = panel.left + 33, round(panel.top) + 15, panel.right - panel.left - 42
-    # Drawn large and then reduced, since Pillow does not smooth its edges.
-    large = Image.new("RGB", (2 * side, 2 * side), BACKGROUND)
-    draw = ImageDraw.Draw(large)
-
-    def at(*points: Point) -> list[Point]:
-        return [(x * (2 * side - 1), (1 - y) * (2 * side - 1)) for x, y in points]
-
-    if chart.band:
-        draw.polygon(at(*chart.band), BAND)
-    for place, year in chart.ticks:
-        draw.line(at((place, 0), (place, 1)), RULE, 2)
-        draw.line(at((0, place), (1, place)), RULE, 2)
-        panel.write(left + place * side, top + side + 6, str(year), 19, DIM, at=0.5)
-        panel.write(left - 9, top + (1 - place) * side - 11, str(year), 19, DIM, at=1)
-    draw.line(at(*chart.visits), BRIGHT, 5)
-    for number, visit in enumerate(at(*chart.visits)):
-        current = number == chart.current
-        draw.circle(visit, 16 if current else 12, BRIGHT if current else MARK)
-    panel.canvas.paste(large.reduce(2), (left, top))
-    panel.top = top + side + 36
-    panel.line("The band is the normal range.", 19, DIM)
+    panel.facts(wording.measured_facts(result), 20)
+    if adult := wording.adult_facts(result):
+        panel.top += 6
+        panel.line("Adult height", 20, MARK)
+        panel.facts(adult, 20)
+    panel.top += 6
+    for note in wording.height_notes(result):
+        panel.paragraph(note, 19, CAUTION)

@@ -1,14 +1,27 @@
 """A column of text on the overlay, filled from the top down."""
 
+import math
 from collections.abc import Mapping
 from functools import cache, lru_cache
 
 from PIL import Image, ImageDraw, ImageFont
 
 from boneage.reports.fonts import font_file, runs
+from boneage.reports.shapes import FONT_SIZE, Area, Chart, Dot, Ink, Label, Line
 
 BACKGROUND, RULE, BAND = "#12181f", "#2c3743", "#2f5d48"
 BRIGHT, DIM, MARK, CAUTION = "#f4f7fa", "#a3b1c0", "#4cc9f0", "#ffc857"
+_INKS: dict[Ink, str] = {
+    "text": BRIGHT,
+    "faint": DIM,
+    "grid": RULE,
+    "band": "#172b26",
+    "curve": "#57a882",
+    "bone-age": CAUTION,
+    "target": MARK,
+    "target-band": "#1d4a61",
+}
+_ANCHORS = {"start": 0, "middle": 0.5, "end": 1}
 
 
 @cache
@@ -64,9 +77,35 @@ class Panel:
         self.draw.line((self.left, self.top + 9, self.right, self.top + 9), RULE, 1)
         self.top += 18
 
-    def facts(self, facts: Mapping[str, str]) -> None:
+    def facts(self, facts: Mapping[str, str], size: int = 22) -> None:
         for label, fact in facts.items():
-            self.line(label, 22, DIM, {0: fact})
+            self.line(label, size, DIM, {0: fact})
+
+    def chart(self, chart: Chart) -> None:
+        scale = (self.right - self.left) / chart.width
+        # Drawn large and then reduced, since Pillow does not smooth its edges.
+        size = (2 * (self.right - self.left), 2 * round(scale * chart.height))
+        large = Image.new("RGB", size, BACKGROUND)
+        draw = ImageDraw.Draw(large)
+        for shape in chart.shapes:
+            _paint(draw, shape, 2 * scale)
+        self.canvas.paste(large.reduce(2), (self.left, round(self.top)))
+        font_size = round(FONT_SIZE * scale)
+        for label in (each for each in chart.shapes if isinstance(each, Label)):
+            x, y = self.left + scale * label.at[0], self.top + scale * label.at[1] - font_size
+            self.write(x, y, label.text, font_size, _INKS[label.ink], _ANCHORS[label.anchor])
+        self.top += scale * chart.height
+
+
+def _paint(draw: ImageDraw.ImageDraw, shape: Line | Area | Dot | Label, scale: float) -> None:
+    colour = _INKS[shape.ink]
+    if isinstance(shape, Dot):
+        draw.circle((scale * shape.at[0], scale * shape.at[1]), scale * shape.radius, colour)
+    elif isinstance(shape, Area):
+        draw.polygon([(scale * x, scale * y) for x, y in shape.points], colour)
+    elif isinstance(shape, Line):
+        points = [(scale * x, scale * y) for x, y in shape.points]
+        draw.line(points, colour, math.ceil(scale * shape.width))
 
 
 _BLEED = 4

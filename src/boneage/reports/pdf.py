@@ -16,25 +16,46 @@ from reportlab.lib.styles import ParagraphStyle
 from reportlab.pdfbase.pdfmetrics import registerFont
 from reportlab.pdfgen.canvas import Canvas
 
-from boneage.clinical import wording
+from boneage.clinical import units, wording
 from boneage.clinical.assessment import Assessment
-from boneage.clinical.follow_up import Chart, Point, growth_chart
 from boneage.reports.content import Document, ReportContent
 from boneage.reports.fonts import MAIN_FONT, pdf_font, runs
 from boneage.reports.formats import Formats
-from boneage.reports.overlay import draw_hand
+from boneage.reports.growth_chart import growth_chart
+from boneage.reports.overlay import PANE, draw_hand
+from boneage.reports.shapes import FONT_SIZE, Area, Dot, Ink, Label, Line
 from boneage.reports.source_text import printable
 
 # As wide as A4 and as high as Letter, so that it prints on both.
 _PAGE, _MARGIN = (595, 792), 40
 _WIDTH = _PAGE[0] - 2 * _MARGIN
-_INK, _GREY, _LINE, _BAND = map(colors.HexColor, ("#12181f", "#55616e", "#d5dbe1", "#cfe9db"))
+_GAP, _CHART_WIDTH, _TEXT_WIDTH, _ROW_HEIGHT = 14, 300, 201, 13.5
+_INKS: dict[Ink, str] = {
+    "text": "#12181f",
+    "faint": "#55616e",
+    "grid": "#d5dbe1",
+    "band": "#eaf5ef",
+    "curve": "#3d8a66",
+    "bone-age": "#d46a00",
+    "target": "#1f6fbf",
+    "target-band": "#cfe3f7",
+}
+_INK, _GREY, _LINE = (colors.HexColor(_INKS[ink]) for ink in ("text", "faint", "grid"))
 _CELLS: list[Any] = [
     ("LEFTPADDING", (0, 0), (-1, -1), 0),
     ("RIGHTPADDING", (0, 0), (-1, -1), 0),
     ("FONTNAME", (0, 0), (-1, -1), MAIN_FONT),
 ]
+_ROWS: list[Any] = [
+    *_CELLS,
+    ("FONTSIZE", (0, 0), (-1, -1), 8.5),
+    ("BOTTOMPADDING", (0, 0), (-1, -1), 0.5),
+    ("TEXTCOLOR", (0, 0), (-1, -1), _INK),
+    ("ALIGN", (1, 0), (-1, -1), "RIGHT"),
+    ("LINEBELOW", (0, 0), (-1, -1), 0.4, _LINE),
+]
 _LONGEST_TEXT = 200
+_MOST_VISITS = 6
 
 
 def write(content: ReportContent, formats: Formats) -> Document:
@@ -43,14 +64,15 @@ def write(content: ReportContent, formats: Formats) -> Document:
 
 def report_page(content: ReportContent) -> bytes:
     result, hand = content.assessment, content.once(draw_hand)
-    left = [_picture(hand)] if hand else []
     parts = [
-        _text("Bone age report", 18),
+        _text("Bone age report", 14),
         *_patient(content.header, result, content.subject.birth_date),
         platypus.HRFlowable(width="100%", color=_LINE, spaceBefore=6, spaceAfter=8),
-        _side_by_side(left, _findings(result)),
-        platypus.Spacer(0, 10),
-        _side_by_side(_follow_up(result), [_text("Impression", 12), _text(result.impression)]),
+        *_headline(result),
+        platypus.Spacer(0, 4),
+        _findings(result, hand),
+        platypus.Spacer(0, 8),
+        _columns((_growth(result), _CHART_WIDTH), (_impression(result), _TEXT_WIDTH)),
         platypus.HRFlowable(width="100%", color=_LINE, spaceBefore=8, spaceAfter=6),
         _text(wording.standing(result), 10),
         _text(
@@ -70,14 +92,13 @@ def report_page(content: ReportContent) -> bytes:
     return page.getvalue()
 
 
-def _text(words: str, size: float = 9.5, colour: colors.Color = _INK, align: Any = 0) -> Any:
+def _text(words: str, size: float = 9.5, colour: colors.Color = _INK) -> Any:
     style = ParagraphStyle(
         "",
         fontName=_registered(MAIN_FONT),
         fontSize=size,
         leading=1.35 * size,
         textColor=colour,
-        alignment=align,
     )
     return platypus.Paragraph(" ".join(map(_in_its_fonts, words.split())), style)
 
@@ -107,71 +128,96 @@ def _patient(source: Dataset | None, result: Assessment, born: date | None) -> l
     return [_text(name, 12), _text(known, colour=_GREY)]
 
 
-def _picture(hand: Image) -> platypus.Image:
+def _headline(result: Assessment) -> list[Any]:
+    if result.bone_age_months is None:
+        return [_text("Not assessed", 20)]
+    verdict = wording.VERDICTS[result.conclusion or "indeterminate"]
+    age = wording.years_months(result.bone_age_months)
+    return [_text("Bone age (Greulich-Pyle)", colour=_GREY), _text(f"{age}: {verdict.lower()}", 20)]
+
+
+def _findings(result: Assessment, hand: Image | None) -> platypus.Table:
+    """The hand is smaller where the heights need a column."""
+    bone_age = wording.certainty(result) | wording.facts(result)
+    if result.change and wording.rate(result.change):
+        bone_age["Change per year"] = wording.rate(result.change)
+    measured, adult = wording.measured_facts(result), wording.adult_facts(result)
+    heights: list[Any] = [_facts(measured), platypus.Spacer(0, 4)] if measured else []
+    if adult:
+        heights += [_text("Adult height"), _facts(adult)]
+    if heights and result.bone_age_months is not None:
+        picture = [_picture(hand, 128)] if hand else []
+        return _columns((picture, 128), ([_facts(bone_age)], 164), (heights, 195))
+    picture = [_picture(hand, 200)] if hand else []
+    return _columns((picture, 200), ([_facts(bone_age)], _TEXT_WIDTH))
+
+
+def _picture(hand: Image, width: float) -> platypus.Image:
     content = BytesIO()
     hand.save(content, "JPEG", quality=88)
-    return platypus.Image(content, 0.46 * _WIDTH, 330, kind="proportional", hAlign="LEFT")
+    height = width * PANE[1] / PANE[0]
+    return platypus.Image(content, width, height, kind="proportional", hAlign="LEFT")
 
 
-def _findings(result: Assessment) -> list[Any]:
-    if result.bone_age_months is None:
-        return [_text("Not assessed", 24), _table(wording.facts(result))]
-    return [
-        _text("Bone age (Greulich-Pyle)", colour=_GREY),
-        _text(wording.years_months(result.bone_age_months), 26),
-        _text(wording.VERDICTS[result.conclusion or "indeterminate"], 13),
-        platypus.Spacer(0, 6),
-        _table(
-            wording.certainty(result)
-            | wording.facts(result)
-            | wording.height_facts(result)
-            | {
-                f"Bone age, {when.lower()}": each
-                for when, each in wording.change_facts(result).items()
-            }
-        ),
-    ]
+def _facts(facts: Mapping[str, str]) -> platypus.Table:
+    """Our own words and numbers, which need no other font."""
+    style: list[Any] = [*_ROWS, ("TEXTCOLOR", (0, 0), (0, -1), _GREY)]
+    return platypus.Table([*facts.items()], ["50%", "50%"], _ROW_HEIGHT, style)
 
 
-def _table(facts: Mapping[str, str]) -> platypus.Table:
-    rows = [[_text(label, colour=_GREY), _text(fact, align=2)] for label, fact in facts.items()]
-    return platypus.Table(rows, style=[("LINEBELOW", (0, 0), (-1, -1), 0.4, _LINE), *_CELLS])
+def _columns(*columns: tuple[list[Any], float]) -> platypus.Table:
+    """Each has its parts and its width. A gap stands between them, and an empty one is left out."""
+    shown = [(parts, width) for parts, width in columns if parts]
+    cells = [cell for parts, _ in shown for cell in (parts, "")][:-1]
+    widths = [each for _, width in shown for each in (width, _GAP)][:-1]
+    widths[-1] += _WIDTH - sum(widths)
+    style: list[Any] = [("VALIGN", (0, 0), (-1, -1), "TOP"), *_CELLS]
+    return platypus.Table([cells], widths, style=style)
 
 
-def _side_by_side(left: list[Any], right: list[Any]) -> platypus.Table:
-    cells = [left, right] if left else [right]
-    widths = [f"{100 // len(cells)}%"] * len(cells)
-    return platypus.Table([cells], widths, style=[("VALIGN", (0, 0), (-1, -1), "TOP"), *_CELLS])
+def _impression(result: Assessment) -> list[Any]:
+    parts = [_text("Impression", 11)]
+    for line in result.impression.splitlines():
+        parts += [platypus.Spacer(0, 2), _text(line, 8.3)]
+    return parts
 
 
-def _follow_up(result: Assessment) -> list[Any]:
-    if not (result.sex and result.visit):
+def _growth(result: Assessment) -> list[Any]:
+    chart = growth_chart(result)
+    if chart is None:
         return []
-    return [
-        _text("Bone age against age, in years", 12),
-        _drawing(growth_chart(result.sex, result.visit, result.priors)),
-        _text("The band is the normal range.", 8, _GREY),
-    ]
+    drawing = shapes.Drawing(chart.width, chart.height, initialFontName=MAIN_FONT)
+    for shape in chart.shapes:
+        drawing.add(_painted(shape, chart.height))
+    return [drawing, platypus.Spacer(0, 6), _visits(result)] if result.priors else [drawing]
 
 
-def _drawing(chart: Chart) -> shapes.Drawing:
-    def at(*points: Point) -> list[float]:
-        return [18 + 205 * each for point in points for each in point]
+def _visits(result: Assessment) -> platypus.Table:
+    rows = [["Study", "Age", "Bone age", "Height"]]
+    visits = [*result.priors, result.visit] if result.visit else result.priors
+    for each in visits[-_MOST_VISITS:]:
+        is_now = each is visits[-1]
+        age = (
+            wording.facts(result)["Age"]
+            if is_now
+            else wording.years_months(int(each.chronological_age_months))
+        )
+        height = units.length(each.height_cm, result.height_units) if each.height_cm else ""
+        rows.append([each.study_date, age, wording.years_months(each.bone_age_months), height])
+    style: list[Any] = [*_ROWS, ("TEXTCOLOR", (0, 0), (-1, 0), _GREY)]
+    return platypus.Table(rows, ["25%"] * 4, _ROW_HEIGHT, style)
 
-    def label(x: float, y: float, year: int) -> shapes.String:
-        return shapes.String(x, y, str(year), fontName=MAIN_FONT, fontSize=8, textAnchor="middle")
 
-    drawing = shapes.Drawing(232, 232, initialFontName=MAIN_FONT)
-    if chart.band:
-        drawing.add(shapes.Polygon(at(*chart.band), fillColor=_BAND, strokeColor=None))
-    for place, year in chart.ticks:
-        for ends in (at((place, 0), (place, 1)), at((0, place), (1, place))):
-            drawing.add(shapes.PolyLine(ends, strokeColor=_LINE, strokeWidth=0.5))
-        drawing.add(label(at((place, 0))[0], 7, year))
-        drawing.add(label(8, at((0, place))[1] - 3, year))
-    drawing.add(shapes.PolyLine(at(*chart.visits), strokeColor=_INK))
-    for number, visit in enumerate(chart.visits):
-        x, y = at(visit)
-        fill = _INK if number == chart.current else colors.white
-        drawing.add(shapes.Circle(x, y, 3.5, fillColor=fill, strokeColor=_INK))
-    return drawing
+def _painted(shape: Line | Area | Dot | Label, height: float) -> Any:
+    """In a PDF, y runs upwards."""
+    ink = colors.HexColor(_INKS[shape.ink])
+    if isinstance(shape, Line | Area):
+        points = [each for x, y in shape.points for each in (x, height - y)]
+        if isinstance(shape, Area):
+            return shapes.Polygon(points, fillColor=ink, strokeColor=None)
+        return shapes.PolyLine(points, strokeColor=ink, strokeWidth=shape.width)
+    x, y = shape.at[0], height - shape.at[1]
+    if isinstance(shape, Dot):
+        return shapes.Circle(x, y, shape.radius, fillColor=ink, strokeColor=None)
+    font: dict[str, Any] = {"fontName": MAIN_FONT, "fontSize": FONT_SIZE}
+    return shapes.String(x, y, shape.text, fillColor=ink, textAnchor=shape.anchor, **font)

@@ -7,6 +7,7 @@ from pydicom.sr.coding import Code
 
 from boneage.clinical import norms, wording
 from boneage.clinical.assessment import Assessment, Box, Region
+from boneage.clinical.height_for_age import CITATIONS
 from boneage.imaging.header import value
 from boneage.imaging.subject import laterality
 from boneage.reports import codes, sr_items
@@ -23,11 +24,14 @@ def measurement_groups(content: ReportContent) -> list[Dataset]:
         finding = sr_items.code(CONTAINS, codes.FINDING, codes.NOT_ATTEMPTED)
         return [_group("Not assessed", [finding, *algorithm], _whole_image(content.source), image)]
     site = _site(codes.HAND, side)
+    # OHIF shows the first five numbers.
     hand = [
         site,
         _bone_age(result, site, algorithm),
+        *_age_gap(result),
+        *_adult_heights(result),
         *_other_ages(result, algorithm),
-        *_heights(result),
+        *_present_size(result),
         *_follow_up(result),
     ]
     boxes = [region.box for region in result.regions] or [_whole_image(content.source)]
@@ -53,10 +57,12 @@ def _group(title: str, items: Sequence[Dataset], box: Box, image: Reference) -> 
 
 
 def _region_group(region: Region, side: str | None, image: Reference) -> Dataset:
-    items = [_site(codes.SITES.get(region.name, codes.HAND), side)]
+    """The site and age lie under the finding, since OHIF prints a group's own beside its box."""
+    about = [_site(codes.SITES.get(region.name, codes.HAND), side)]
     if region.bone_age_months is not None:
-        items.append(_measurement(codes.REGIONAL_AGE, region.bone_age_months))
-    return _group(wording.region_title(region.name), items, region.box, image)
+        about.append(_property(codes.REGIONAL_AGE, region.bone_age_months))
+    finding = sr_items.code(CONTAINS, codes.FINDING, codes.REGION, about)
+    return _group(wording.region_title(region.name), [finding], region.box, image)
 
 
 def _whole_image(source: Dataset) -> Box:
@@ -114,28 +120,63 @@ def _norm(result: Assessment) -> Iterator[Dataset]:
     yield sr_items.text(PROPERTY, codes.RANGE_AUTHORITY, norms.CITATION)
 
 
+def _age_gap(result: Assessment) -> Iterator[Dataset]:
+    if result.bone_age_minus_age_months is not None:
+        yield _measurement(codes.AGE_GAP, result.bone_age_minus_age_months)
+
+
 def _other_ages(result: Assessment, algorithm: list[Dataset]) -> Iterator[Dataset]:
+    if result.carpal_age_months is not None:
+        yield _measurement(codes.CARPAL_AGE, result.carpal_age_months)
     if result.nearest_standard:
         yield _measurement(codes.STANDARD, result.nearest_standard.months)
     if result.model_bone_age_months is not None and not result.interval_months:
         yield _measurement(codes.MODEL_AGE, result.model_bone_age_months, codes.MONTHS, algorithm)
 
 
-def _heights(result: Assessment) -> Iterator[Dataset]:
+def _adult_heights(result: Assessment) -> Iterator[Dataset]:
+    for each in result.predictions:
+        properties = []
+        if each.range_cm:
+            low, high = each.range_cm
+            properties += [
+                _property(codes.ADULT_LOW, low, codes.CENTIMETRES),
+                _property(codes.ADULT_HIGH, high, codes.CENTIMETRES),
+                sr_items.text(PROPERTY, codes.TABLE_CITATION, wording.adult_height_method(result)),
+            ]
+        if each.against_target:
+            place = codes.PLACES[each.against_target]
+            properties.append(sr_items.code(PROPERTY, codes.AGAINST_TARGET, place))
+        yield _measurement(codes.ADULT_HEIGHTS[each.method], each.cm, codes.CENTIMETRES, properties)
+    if result.target_height_cm and result.target_height_range_cm:
+        names = (codes.TARGET_LOW, codes.TARGET_HIGH, codes.MOTHERS_HEIGHT, codes.FATHERS_HEIGHT)
+        heights = (*result.target_height_range_cm, result.mother_cm, result.father_cm)
+        properties = [
+            _property(name, cm, codes.CENTIMETRES)
+            for name, cm in zip(names, heights, strict=True)
+            if cm
+        ]
+        target = result.target_height_cm
+        yield _measurement(codes.TARGET_HEIGHT, target, codes.CENTIMETRES, properties)
+
+
+def _present_size(result: Assessment) -> Iterator[Dataset]:
     if result.height_cm and result.height_z_score is not None:
         properties = [
             _property(codes.Z_SCORE, result.height_z_score, codes.NO_UNITS),
-            sr_items.text(PROPERTY, codes.REFERENCE_AUTHORITY, "CDC 2000, stature for age"),
+            sr_items.text(
+                PROPERTY, codes.REFERENCE_AUTHORITY, CITATIONS[result.height_reference or "cdc"]
+            ),
         ]
+        if (percentile := result.height_percentile) is not None:
+            properties.append(_property(codes.HEIGHT_PERCENTILE, percentile, codes.PERCENT))
         yield _measurement(codes.HEIGHT, result.height_cm, codes.CENTIMETRES, properties)
-    if result.predicted_adult_height_cm and result.adult_height_range_cm:
-        adult, (low, high) = result.predicted_adult_height_cm, result.adult_height_range_cm
-        properties = [
-            _property(codes.ADULT_LOW, low, codes.CENTIMETRES),
-            _property(codes.ADULT_HIGH, high, codes.CENTIMETRES),
-            sr_items.text(PROPERTY, codes.TABLE_CITATION, wording.adult_height_method(result)),
-        ]
-        yield _measurement(codes.ADULT_HEIGHT, adult, codes.CENTIMETRES, properties)
+    velocity, since = result.height_velocity_cm_per_year, result.height_velocity_since
+    if velocity is not None and since:
+        properties = [sr_items.date(PROPERTY, codes.STUDY_DATE, since)]
+        yield _measurement(codes.HEIGHT_VELOCITY, velocity, codes.CENTIMETRES_PER_YEAR, properties)
+    if result.used_weight_kg:
+        yield _measurement(codes.WEIGHT, result.used_weight_kg, codes.KILOGRAMS)
 
 
 def _follow_up(result: Assessment) -> Iterator[Dataset]:

@@ -24,6 +24,8 @@ _ALWAYS = {
     "nearest_standard": {"number": 22, "months": 150},
     "reason": None,
     "warnings": ["a warning"],
+    "height_notes": ["A note."],
+    "height_reference": "cdc",
     "adult_heights": [],
 }
 _BAYLEY_PINNEAU = {
@@ -47,7 +49,7 @@ _GROUPS: dict[str, dict[str, Any]] = {
     "prior": {"prior_date": "2025-06-01", "prior_bone_age_months": 139.0},
     "rate of maturation": {"maturation_rate": 0.93},
     "height": {"height_cm": 150.0},
-    "percentile": {"height_percentile": 0.8, "height_z_score": -2.4, "height_reference": "cdc"},
+    "percentile": {"height_percentile": 0.8, "height_z_score": -2.4},
     "growth velocity": {"height_velocity_cm_per_year": 4.1},
     "weight": {"weight_kg": 39.0},
     "target height": {"target_height_cm": 177.5, "target_height_range_cm": (169.0, 186.0)},
@@ -154,8 +156,9 @@ def _examples(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
         values = values | {name: _ALWAYS.get(name) for name in group}
         yield f"a report with no {title}", values
     if "reason" in names_in(text):
-        rejected = {"status": "rejected", "reason": "a reason", "warnings": [], "adult_heights": []}
-        yield "a rejected image", dict.fromkeys(NAMES) | rejected
+        rejected = {"status": "rejected", "reason": "a reason", "height_reference": "cdc"}
+        empty: dict[str, Any] = {"warnings": [], "height_notes": [], "adult_heights": []}
+        yield "a rejected image", dict.fromkeys(NAMES) | rejected | empty
 
 
 @lru_cache(maxsize=8)
