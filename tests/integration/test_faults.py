@@ -15,15 +15,15 @@ both_ways = pytest.mark.parametrize("distributed", [False, True], ids=["embedded
 BAD_DECODER = """
 import os, sys, time
 
-if any("fork" in each for each in sys.argv + sys.orig_argv):
+if any("fork" in each or "worker.process" in each for each in sys.argv + sys.orig_argv):
     import boneage.imaging.decoding as pixels
 
-    def decode(dataset, real=pixels.pixel_array, **options):
+    def decode(dataset, real=pixels.stored_values, **options):
         if os.path.exists(os.environ["BROKEN_WHILE"]):
             {"CRASH": os.abort, "HANG": lambda: time.sleep(999)}.get(dataset.PatientID, int)()
         return real(dataset, **options)
 
-    pixels.pixel_array = decode
+    pixels.stored_values = decode
 """
 
 

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from support import servers
 from support.images import encoded, hand, hand_pixels, no_hand
+from support.peers import rejection_note
 from support.reports import assert_valid, identity, impression, items, number
 from support.servers import eventually, free_port, records, run
 
@@ -96,3 +97,27 @@ def test_orthanc_forwards_what_it_stored_while_the_node_was_down(tmp_path, resta
             else:
                 routed(orthanc, hand())
             eventually(lambda: len(orthanc.study(study)) == 3)
+
+
+@pytest.mark.parametrize("script", [True, False], ids=["with our script", "alone"])
+def test_orthanc_acts_on_a_rejection_note_only_through_our_script(tmp_path, script):
+    orthanc = servers.Orthanc(tmp_path, free_port(), **({} if script else {"LuaScripts": []}))
+    with orthanc.up(), servers.node(tmp_path, orthanc.node_port, "--destination", orthanc.address):
+        image = hand(ReferringPhysicianName="")
+        study = orthanc.ask("/instances", encoded(image))["ParentStudy"]
+
+        def held():
+            return sorted(
+                each["MainDicomTags"]["Modality"]
+                for each in orthanc.ask(f"/studies/{study}/series")
+            )
+
+        if not script:
+            orthanc.ask("/modalities/boneage/store", study.encode())
+        eventually(lambda: held() == ["CR", "OT", "SR"])
+        orthanc.ask("/instances", encoded(rejection_note(image)))
+        if not script:
+            orthanc.ask("/modalities/boneage/store", study.encode())
+        expected = ["CR", "KO", "KO"] if script else ["CR", "KO", "KO", "OT", "SR"]
+        eventually(lambda: held() == expected, 20)
+        assert len(orthanc.ask("/patients")) == 1

@@ -242,7 +242,7 @@ def test_the_first_rule_that_holds_chooses_model_and_destinations(
     store, caller, called, header, expected
 ):
     job = intake(store, rules=RULES).describe(
-        encoded(hand(hand_pixels(16), **header)), caller, called
+        reread(hand(hand_pixels(16), **header)), caller, called
     )
     status = "ignored" if job.image.ignored_because else "waiting"
     assert (status, job.model_folder, job.destinations) == expected

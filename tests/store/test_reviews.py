@@ -220,6 +220,7 @@ def test_a_fhir_report_is_listed_for_removal_unless_it_is_replaced(store, change
     mark(store, "sent")
     receive(store, changed(image, **{change: "20150101"}), FHIR)
     work_off(store)
+    mark(store, "sent")
     assert len(queries.withdrawn(store)) == count
 
 

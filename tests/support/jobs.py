@@ -8,11 +8,14 @@ from sqlalchemy import update
 
 from boneage.clinical.assessment import Review
 from boneage.delivery.dimse import DimseSender
+from boneage.delivery.notices import Notifier
 from boneage.delivery.outbox import Outbox
+from boneage.delivery.registry import sender_for
 from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.routing import Routing
 from boneage.models.choice import ModelChoice
-from boneage.reports.formats import PLAIN
+from boneage.reports.formats import PLAIN, Formats
+from boneage.settings import Settings
 from boneage.store import leases, queries, reviews
 from boneage.store.intake import Intake
 from boneage.store.tables import Delivery, now
@@ -67,6 +70,19 @@ def deliver(store, to, days=1, commits=False):
     )
     while outbox.step() == 0:
         pass
+
+
+def tell(store, *destinations, **settings):
+    """Write the notices that are due, and try everything that is pending for these."""
+    site = Settings(**settings)
+    while Notifier(store, Formats.of(site)).step() == 0:
+        pass
+    with store.writing() as session:
+        session.execute(update(Delivery).values(due_at=now()))
+    for to in map(str, destinations):
+        outbox = Outbox(store, to, sender_for(site, to).send, timedelta(1), timedelta(1))
+        while outbox.step() == 0:
+            pass
 
 
 def studied(store, day="20260601", *destinations, **header):

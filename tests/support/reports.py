@@ -83,7 +83,13 @@ def assert_valid(dataset, folder):
     check = subprocess.run([program("dciodvfy", "dicom3tools"), path], capture_output=True)
     said = check.stderr.decode(errors="replace").splitlines()
     assert [line for line in said if line.startswith("Error")] == []
-    assert {"SCImage", "EncapsulatedPDF", "ComprehensiveSR", "Comprehensive3DSR"} & set(said)
+    assert {
+        "SCImage",
+        "KeyObjectSelectionDocument",
+        "EncapsulatedPDF",
+        "ComprehensiveSR",
+        "Comprehensive3DSR",
+    } & set(said)
     if dataset.Modality == "SR":
         dump = subprocess.run([program("dsrdump", "dcmtk"), path], capture_output=True)
         assert dump.returncode == 0, dump.stderr

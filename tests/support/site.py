@@ -118,7 +118,10 @@ class Site:
     def children(self, name):
         tasks = Path(f"/proc/{self.processes[name].pid}/task")
         found = [int(pid) for task in tasks.glob("*/children") for pid in task.read_text().split()]
-        return [pid for pid in found if b"spawn_main" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+        lines = {pid: Path(f"/proc/{pid}/cmdline").read_bytes() for pid in found}
+        return [
+            p for p, line in lines.items() if b"spawn_main" in line or b"worker.process" in line
+        ]
 
     def _kill_child(self):
         for pid in servers.eventually(

@@ -141,11 +141,11 @@ def withdraw(
     data_dir: options.DataDir = None,
     config: options.Config = None,
 ) -> None:
-    """Take back every report on a job's image, and issue again those that cited it."""
+    """Take back every report on a job's image, and tell each destination that had one."""
     from boneage.store import withdrawal
 
     withdrawal.withdraw(_open(context, config, data_dir), number, reason, COMMAND_LINE)
-    say(f"Withdrew job {number}. `boneage jobs withdrawn` lists what to remove from the PACS.")
+    say(f"Withdrew job {number}. `boneage jobs withdrawn` lists whom the node has yet to tell.")
 
 
 @app.command()

@@ -51,15 +51,27 @@ class Accounts:
 
     def set_password(self, login: str, password: Callable[[], str]) -> None:
         with self.store.reading() as session:
-            if _account(session, login).role == Role.PROGRAM:
-                raise InputError(f"{login} is a program, which has a token and no password")
-        stored = _stored(password())
+            _check_has_password(_account(session, login))
+        self._store_password(login, _stored(password()), by=_COMMAND_LINE)
+
+    def change_password(self, login: str, old: str, new: str, keep_session: str) -> None:
+        """By its holder. Every session ends but the one with that secret."""
+        with self.store.reading() as session:
+            account = _account(session, login)
+        _check_has_password(account)
+        if not passwords.matches(old, account.password):
+            with self.store.writing() as session:
+                session.add(Access(login=login, action="gave a wrong password"))
+            raise InputError("the present password is wrong")
+        self._store_password(login, _stored(new), by=login, keep_session=keep_session)
+
+    def _store_password(self, login: str, stored: str, by: str, keep_session: str = "") -> None:
         with self.store.writing() as session:
-            (account := _account(session, login)).password = stored
-            session.execute(
-                delete(Pass).where(Pass.login == account.login, Pass.used_at.is_not(None))
-            )
-            session.add(Access(login=_COMMAND_LINE, action=f"set {account.login}'s password"))
+            account = _account(session, login)
+            account.password = stored
+            sessions = delete(Pass).where(Pass.login == account.login, Pass.used_at.is_not(None))
+            session.execute(sessions.where(Pass.digest != _digest(keep_session)))
+            session.add(Access(login=by, action=f"set {account.login}'s password"))
 
     def new_token(self, login: str) -> str:
         with self.store.writing() as session:
@@ -91,15 +103,24 @@ class Accounts:
             return None
         if right and stored and passwords.is_outdated(stored):
             self._rehash(login, stored, passwords.hashed(password))
-        secret = secrets.token_hex(32)
         with self.store.writing() as session:
-            session.add(
-                Access(login=login, action="logged in" if right else "gave a wrong password")
-            )
             if right:
-                session.execute(delete(Pass).where(Pass.used_at < now() - _IDLE))
-                session.add(Pass(digest=_digest(secret), login=login, used_at=now()))
-        return secret if right else None
+                return _new_session(session, login, "logged in")
+            session.add(Access(login=login, action="gave a wrong password"))
+        return None
+
+    def sign_on(self, subject: str, username: str, name: str, role: Role | None) -> str | None:
+        """For someone whom the OpenID provider vouches for. Without a role, access ends."""
+        with self.store.writing() as session:
+            account = session.scalar(select(Account).where(Account.subject == subject))
+            login = account.login if account else _free_login(session, username, subject)
+            if role is None:
+                session.execute(delete(Pass).where(Pass.login == login))
+                session.add(Access(login=login, action="was refused, having no role"))
+                return None
+            session.merge(Account(login=login, subject=subject, name=_person_name(name), role=role))
+            session.flush()
+            return _new_session(session, login, f"signed on as {role}")
 
     def _rehash(self, login: str, old: str, new: str) -> None:
         """Unless the password has been changed meanwhile."""
@@ -123,6 +144,28 @@ class Accounts:
             with self.store.writing() as session:
                 session.execute(update(Pass).where(mine).values(used_at=now()))
         return User.of(account) if account else None
+
+
+def _new_session(session: Session, login: str, action: str) -> str:
+    secret = secrets.token_hex(32)
+    session.add(Access(login=login, action=action))
+    session.execute(delete(Pass).where(Pass.used_at < now() - _IDLE))
+    session.add(Pass(digest=_digest(secret), login=login, used_at=now()))
+    return secret
+
+
+def _free_login(session: Session, username: str, subject: str) -> str:
+    """No local login has a colon, so a provider's user can never take one over."""
+    login = f"sso:{re.sub(r'[^a-z0-9._@-]', '', username.lower())[:48]}"
+    taken = login == "sso:" or session.get(Account, login)
+    return f"{login}-{_digest(subject)[:8]}" if taken else login
+
+
+def _check_has_password(account: Account) -> None:
+    if account.role == Role.PROGRAM:
+        raise InputError(f"{account.login} is a program, which has a token and no password")
+    if account.subject:
+        raise InputError(f"{account.login} uses single sign-on, and has no password here")
 
 
 def _account(session: Session, login: str) -> Account:

@@ -9,7 +9,7 @@ from fastapi.staticfiles import StaticFiles
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 
-from boneage.console import login, oversight, review, study, uploads, worklist
+from boneage.console import login, oversight, reports_api, review, sso, study, uploads, worklist
 from boneage.console.guard import guard
 from boneage.console.rendering import failure
 from boneage.console.site import Site
@@ -24,9 +24,10 @@ def console_app(site: Site, monitoring: APIRouter) -> FastAPI:
     app.middleware("http")(guard)
     app.mount("/static", StaticFiles(packages=[("boneage.console", "static")]))
     app.include_router(uploads.api)
+    app.include_router(reports_api.api)
     for router in (
         monitoring,
-        *(each.pages for each in (login, worklist, study, review, oversight, uploads)),
+        *(each.pages for each in (login, sso, worklist, study, review, oversight, uploads)),
     ):
         app.include_router(router, include_in_schema=False)
 

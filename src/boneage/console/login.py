@@ -12,7 +12,7 @@ from fastapi.responses import RedirectResponse
 from boneage.console import audit
 from boneage.console.guard import COOKIE, Sender
 from boneage.console.rendering import page
-from boneage.console.site import TheSite
+from boneage.console.site import Site, TheSite
 
 pages = APIRouter()
 
@@ -44,7 +44,29 @@ class Attempts:
 @pages.get("/login")
 def form(request: Request, site: TheSite, next: str = "/", unsaved: bool = False) -> Response:
     fault = "Your session had ended, so nothing was done. Log in and do it again." * unsaved
-    return page(request, "login", next=next, fault=fault, nobody=not site.accounts.users())
+    return login_page(request, site, 200, next, fault)
+
+
+def login_page(request: Request, site: Site, status: int, next: str, fault: str) -> Response:
+    sso = bool(site.settings.oidc_issuer)
+    nobody = not (sso or site.accounts.users())
+    return page(request, "login", status, next=next, fault=fault, nobody=nobody, sso=sso)
+
+
+def admitted(request: Request, site: Site, secret: str, next: str) -> Response:
+    """On to the page that was asked for, if it is one of ours."""
+    local = re.fullmatch(r"/(?![/\\])[!-~]*", next)
+    response = RedirectResponse(next if local else "/", 303)
+    response.set_cookie(
+        COOKIE, secret, secure=is_https(request, site), httponly=True, samesite="lax"
+    )
+    return response
+
+
+def is_https(request: Request, site: Site) -> bool:
+    origin = request.headers.get("Origin")
+    proxied = origin.startswith("https:") if origin else site.settings.http_proxied
+    return site.settings.http_tls or proxied or request.headers.get("X-Forwarded-Proto") == "https"
 
 
 @pages.post("/login")
@@ -57,16 +79,12 @@ def log_in(
 ) -> Response:
     login, attempts = login.strip().lower(), request.app.state.attempts
     if not attempts.admit(login):
-        fault = "Too many attempts. Wait a minute."
-        return page(request, "login", 429, next=next, fault=fault, nobody=False)
-    if (secret := site.accounts.log_in(login, password)) is None:
-        fault = "The login or the password is wrong."
-        return page(request, "login", 401, next=next, fault=fault, nobody=False)
+        return login_page(request, site, 429, next, "Too many attempts. Wait a minute.")
+    secret = site.accounts.log_in(login, password)
+    if secret is None:
+        return login_page(request, site, 401, next, "The login or the password is wrong.")
     attempts.forgive(login)
-    response = RedirectResponse(next if re.fullmatch(r"(/\w+)+", next) else "/", 303)
-    secure = site.settings.http_tls or request.headers.get("Origin", "").startswith("https:")
-    response.set_cookie(COOKIE, secret, secure=secure, httponly=True, samesite="lax")
-    return response
+    return admitted(request, site, secret, next)
 
 
 @pages.post("/logout")

@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from boneage.delivery.sender import Payload, Receipt, receipt_of
 from boneage.dicom_node.http_peer import HTTP_REMEDY, HttpPeer
@@ -37,8 +37,13 @@ class FhirSender:
         answer = self._ask("POST", "", payload.content())
         if answer.get("type") != "transaction-response":
             raise PeerError("the answer is no FHIR transaction response", permanent=True)
+        # A server without transactions answers 200, and gives each entry's fate apart.
+        for entry in answer.get("entry", ()):
+            status = str(entry.get("response", {}).get("status", "200"))[:3]
+            if status.isdigit() and status >= "300":
+                raise PeerError(f"a resource got status {status}", permanent=status < "500")
 
-    def _ask(self, method: str, path: str, body: bytes | None = None) -> dict[str, object]:
+    def _ask(self, method: str, path: str, body: bytes | None = None) -> dict[str, Any]:
         url = self.peer.address.url + path
         with self.peer.session() as session:
             answer = session.request(

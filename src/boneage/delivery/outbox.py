@@ -8,6 +8,7 @@ from sqlalchemy import Select, select
 
 from boneage.delivery.sender import Payload, Receipt, Send
 from boneage.store.database import Store
+from boneage.store.deliveries import is_held_back
 from boneage.store.states import UNFINISHED, UNSENT, DeliveryState
 from boneage.store.tables import Delivery, Job, now
 from boneage.store.transitions import move_delivery
@@ -51,6 +52,8 @@ class Outbox:
     batch_only: bool = False
     # Workers elsewhere cannot wake it, so it looks often while a fresh study is with them.
     watches: bool = False
+    # Nothing unverified goes, though it was queued before the destination was set to hold it.
+    holds: bool = False
 
     def step(self) -> float:
         """Send the next job's objects, and return the seconds to rest."""
@@ -85,6 +88,10 @@ class Outbox:
                 return {}
             together = waiting.where(Delivery.job_id == first.job_id)
             taken = [first] if first.attempts else session.scalars(together).all()
+            if self.holds and is_held_back(first.output):
+                for each in taken:
+                    move_delivery(session, each, DeliveryState.HELD)
+                return {}
             for each in taken:
                 each.attempts, each.due_at = each.attempts + 1, now() + self.lease
             return {

@@ -6,6 +6,7 @@ from typing import Any
 from boneage.delivery.dicomweb import DicomWebSender
 from boneage.delivery.dimse import DimseSender
 from boneage.delivery.fhir import FhirSender
+from boneage.delivery.mllp import MllpSender
 from boneage.delivery.sender import Sender
 from boneage.errors import InputError
 from boneage.settings import Settings
@@ -15,6 +16,7 @@ SENDERS: dict[str, Callable[[Settings, Any], Sender]] = {
     "dimse": DimseSender.of,
     "dicomweb": DicomWebSender.of,
     "fhir": FhirSender.of,
+    "mllp": MllpSender.of,
 }
 
 

@@ -58,11 +58,8 @@ def find_radiographs(
     archive: Archive,
     search: Search,
     routing: Routing = DEFAULT_ROUTING,
-    *,
-    bone_age_studies_only: bool = False,
 ) -> Iterator[Reference]:
     """Those that their series does not rule out, so that a year's chest films are not fetched."""
-    routing = Routing(True) if bone_age_studies_only else routing
     for study in archive.find("STUDY", dict.fromkeys(_STUDY_KEYS, "") | search.keys()):
         in_study = {"StudyInstanceUID": text(study, "StudyInstanceUID")}
         for series in archive.find("SERIES", dict.fromkeys(_SERIES_KEYS, "") | in_study):

@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
-from pydicom import Dataset, Sequence
+from pydicom import Dataset
 from pydicom.uid import UID
 
 from boneage.dicom_node.protocol import IMAGE_CLASSES
-from boneage.imaging.header import text, value
+from boneage.imaging.header import items, text
 from boneage.imaging.subject import subject_of
 from boneage.settings import Settings
 
@@ -74,11 +74,8 @@ class Routing:
 DEFAULT_ROUTING = Routing()
 
 
-def why_ignored(
-    header: Dataset, routing: Routing = DEFAULT_ROUTING, *, bone_age_studies_only: bool = False
-) -> str | None:
+def why_ignored(header: Dataset, routing: Routing = DEFAULT_ROUTING) -> str | None:
     """The reason quotes nothing from the header, so that it is safe to log."""
-    routing = Routing(True) if bone_age_studies_only else routing
     if UID(text(header, "SOPClassUID")) not in IMAGE_CLASSES:
         return "it is not a radiograph"
     reason = why_series_ignored(header, routing)
@@ -115,14 +112,9 @@ def _has_term(words: str, terms: Iterable[str]) -> bool:
     return any(re.search(pattern, words) for pattern in patterns)
 
 
-def _items(header: Dataset, keyword: str) -> list[Dataset]:
-    items = value(header, keyword)
-    return list(items) if isinstance(items, Sequence) else []
-
-
 def _names_bone_age(header: Dataset, routing: Routing) -> bool:
-    places = [header, *_items(header, "RequestAttributesSequence")]
-    codes = [code for place in places for key in _PROCEDURE_CODES for code in _items(place, key)]
+    places = [header, *items(header, "RequestAttributesSequence")]
+    codes = [code for place in places for key in _PROCEDURE_CODES for code in items(place, key)]
     wanted = {each.casefold() for each in routing.bone_age_codes}
     if any(text(code, "CodeValue").casefold() in wanted for code in codes):
         return True
@@ -145,7 +137,7 @@ def _is_side_view(header: Dataset, routing: Routing) -> bool:
         return bool(_SIDE_WORDS.search(words)) or _has_term(words, routing.side_view_terms)
 
     position = text(header, "ViewPosition")
-    coded = [text(code, "CodeMeaning") for code in _items(header, "ViewCodeSequence")]
+    coded = [text(code, "CodeMeaning") for code in items(header, "ViewCodeSequence")]
     stated = _words(" ".join([position, *coded]))
     if position.upper() in _SIDE_VIEWS or names_side(stated):
         return True

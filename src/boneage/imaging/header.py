@@ -10,7 +10,7 @@ from datetime import date
 from io import BytesIO
 from typing import Any
 
-from pydicom import Dataset
+from pydicom import Dataset, Sequence
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.errors import BytesLengthException, InvalidDicomError
@@ -73,6 +73,12 @@ def text(header: Dataset, keyword: str) -> str:
     if isinstance(found, MultiValue):
         return "\\".join(map(str, found)).strip()
     return "" if found is None else str(found).strip()
+
+
+def items(header: Dataset, keyword: str) -> list[Dataset]:
+    """Of a sequence. Under a wrong VR it has none."""
+    found = value(header, keyword)
+    return list(found) if isinstance(found, Sequence) else []
 
 
 def day(header: Dataset, keyword: str) -> date | None:

@@ -18,6 +18,18 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
+class Withdrawal:
+    """Why a report is taken back, and the objects in which it went out."""
+
+    reason: str
+    objects: tuple[Reference, ...]
+
+    @property
+    def words(self) -> str:
+        return f"This bone age report is withdrawn, and must not be used. Reason: {self.reason}"
+
+
+@dataclass(frozen=True)
 class ReportContent:
     """`subject` is what the assessment rests on, where options may have overridden the header.
 
@@ -32,6 +44,9 @@ class ReportContent:
     geometry: OverlayGeometry
     review: Review | None = None
     predecessor: Reference | None = None
+    # A verified report went out before this one.
+    corrects: bool = False
+    withdrawal: Withdrawal | None = None
     _drawn: dict[object, Any] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
@@ -70,6 +85,10 @@ class Document:
     sop_instance_uid: str = ""
     sop_class_uid: str = ""
     series_uid: str = ""
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {name: each for name, each in vars(self).items() if name != "content"}
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Document":

@@ -37,7 +37,9 @@ def new_object(
     content: ReportContent, sop_class: str, modality: str, series_number: int, kind: str
 ) -> Dataset:
     """With no content yet. `filed` then gives it the patient."""
-    title = f"{'Revised bone' if content.revised else 'Bone'} age {kind}"
+    title = f"Revised bone age {kind}" if content.revised else f"Bone age {kind}"
+    if content.review:
+        title = f"Verified bone age {kind}"
     description = ": ".join(filter(None, (title, exposure(content.source))))
     dataset: Dataset = SOPClass(
         study_instance_uid=content.once(study_uid),

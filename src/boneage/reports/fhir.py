@@ -1,16 +1,19 @@
 """The result as a FHIR R4 transaction: a DiagnosticReport and its Observations."""
 
 import json
+import re
 import uuid
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import quote
 
-from pydicom import Dataset, Sequence
+from pydicom import Dataset
 from pydicom.sr.coding import Code
 
 from boneage.clinical import norms, wording
 from boneage.clinical.assessment import Assessment
-from boneage.imaging.header import text, value
+from boneage.clinical.patients import is_placeholder
+from boneage.imaging.header import items, text
 from boneage.reports import codes
 from boneage.reports.content import Document, ReportContent
 from boneage.reports.figures import further_figures
@@ -23,11 +26,12 @@ Json = dict[str, Any]
 _SYSTEMS = {"LN": "http://loinc.org", "SCT": "http://snomed.info/sct"}
 _HL7 = "http://terminology.hl7.org/CodeSystem"
 _INTERPRETATIONS = {"normal": "N", "delayed": "L", "advanced": "H", "indeterminate": "IND"}
+_UNIVERSAL_PREFIXES = {"ISO": "urn:oid:", "UUID": "urn:uuid:", "URI": ""}
 _IDENTITY = ("PatientID", "StudyInstanceUID", "SOPInstanceUID")
 
 
 def write(content: ReportContent, formats: Formats) -> Document:
-    bundle = fhir_bundle(content.source, content.assessment)
+    bundle = fhir_bundle(content, formats)
     return Document(json.dumps(bundle, indent=1).encode(), fhir_id(content.source))
 
 
@@ -37,15 +41,17 @@ def fhir_id(source: Dataset, part: str = "") -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_OID, repr(identity)))
 
 
-def fhir_bundle(source: Dataset, result: Assessment) -> Json:
+def fhir_bundle(content: ReportContent, formats: Formats) -> Json:
+    source, result, withdrawal = content.source, content.assessment, content.withdrawal
+    status = "final" if result.verified_by else "preliminary"
     shared = {
-        "status": "final" if result.verified_by else "preliminary",
+        "status": "entered-in-error" if withdrawal else status,
         "basedOn": _order(source),
-        "subject": _patient(source),
+        "subject": _patient(source, formats),
         "effectiveDateTime": result.study_date,
         "issued": datetime.now(UTC).isoformat(timespec="seconds"),
     }
-    observation = {
+    observation: Json = {
         "resourceType": "Observation",
         "id": fhir_id(source),
         **shared,
@@ -54,9 +60,13 @@ def fhir_bundle(source: Dataset, result: Assessment) -> Json:
         "method": _concept(codes.GREULICH_PYLE),
         "bodySite": _concept(codes.HAND),
         "device": {"display": f"{PRODUCT} {result.method}, model {result.model_version}"},
-        "note": [{"text": each} for each in map(wording.sentence, result.warnings)],
-        **_finding(result),
     }
+    if withdrawal:
+        observation["note"] = [{"text": withdrawal.words}]
+    else:
+        observation["note"] = [{"text": each} for each in map(wording.sentence, result.warnings)]
+        observation |= _finding(result)
+    conclusion = f"{result.impression} {wording.standing(result)}"
     reader = [{"display": wording.person(result.verified_by)}] if result.verified_by else None
     study = {"system": "urn:dicom:uid", "value": f"urn:oid:{text(source, 'StudyInstanceUID')}"}
     report = {
@@ -68,7 +78,7 @@ def fhir_bundle(source: Dataset, result: Assessment) -> Json:
         "resultsInterpreter": reader,
         "imagingStudy": [{"type": "ImagingStudy", "identifier": study}],
         "result": [{"reference": f"Observation/{observation['id']}"}],
-        "conclusion": f"{result.impression} {wording.standing(result)}",
+        "conclusion": withdrawal.words if withdrawal else conclusion,
     }
     entries = [
         {
@@ -107,22 +117,36 @@ def _reference_range(result: Assessment) -> list[Json]:
     return []
 
 
-def _patient(source: Dataset) -> Json:
-    """By identifier, since we cannot know the server's own id for the patient."""
-    issuers = value(source, "IssuerOfPatientIDQualifiersSequence")
-    qualifiers = issuers[0] if isinstance(issuers, Sequence) else Dataset()
-    prefix = {"ISO": "urn:oid:", "URI": ""}.get(text(qualifiers, "UniversalEntityIDType"))
-    entity = text(qualifiers, "UniversalEntityID")
+def _patient(source: Dataset, formats: Formats) -> Json:
+    """The server resolves a conditional reference to its own patient, or refuses the transaction.
+
+    Without a system, the same number could be another issuer's patient. So there is then only an
+    identifier, which a search by patient does not follow.
+    """
+    number, system = text(source, "PatientID"), _patient_system(source, formats)
     identifier = {
-        "system": None if prefix is None or not entity else prefix + entity,
-        "value": text(source, "PatientID"),
+        "system": system,
+        "value": number,
         "assigner": {"display": printable(source, "IssuerOfPatientID")},
     }
+    token = "|".join(re.sub(r"([\\|,$])", r"\\\1", each) for each in (system or "", number))
+    known = system and not is_placeholder(number)
     return {
+        "reference": f"Patient?identifier={quote(token, safe=':/|')}" if known else None,
         "type": "Patient",
-        "identifier": identifier if identifier["value"] else None,
+        "identifier": identifier if number else None,
         "display": wording.person(printable(source, "PatientName")) or "Unnamed",
     }
+
+
+def _patient_system(source: Dataset, formats: Formats) -> str | None:
+    if named := dict(formats.fhir_patient_systems).get(text(source, "IssuerOfPatientID")):
+        return named
+    for issuer in items(source, "IssuerOfPatientIDQualifiersSequence"):
+        if entity := text(issuer, "UniversalEntityID"):
+            prefix = _UNIVERSAL_PREFIXES.get(text(issuer, "UniversalEntityIDType"))
+            return None if prefix is None else prefix + entity
+    return formats.fhir_patient_system
 
 
 def _order(source: Dataset) -> list[Json]:

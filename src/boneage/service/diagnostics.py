@@ -47,9 +47,11 @@ def check_all(settings: Settings, hand: Path, subject: Subject) -> Iterator[Find
 def _settings(settings: Settings) -> str:
     listening = peers.listening(settings)
     peers.check_titles(settings)
+    holding = settings.holding_destinations
     if not settings.all_destinations:
         raise InputError("results would go nowhere; set destinations, or give --destination")
-    return f"{listening.ae_title} on {listening.host}:{listening.port}{' with TLS' * settings.tls}"
+    place = f"{listening.ae_title} on {listening.host}:{listening.port}{' with TLS' * settings.tls}"
+    return place + f"; only verified reports go to {', '.join(holding)}" * bool(holding)
 
 
 def _store(settings: Settings) -> str:

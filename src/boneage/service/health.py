@@ -1,7 +1,9 @@
 """`GET /health` and `GET /metrics`. Both read the database, and so speak for every worker."""
 
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from fastapi import APIRouter, Response
 from fastapi.responses import JSONResponse
@@ -29,6 +31,7 @@ class _Monitor:
     def health(self) -> JSONResponse:
         now = self.gauges()
         troubles = {
+            "images cannot be written to the data directory": not self._can_write(),
             "the disk is nearly full": now["free_disk_bytes"] < self.min_free_bytes,
             "studies are waiting for a worker": now["oldest_live_job_seconds"]
             > _LONGEST_WAIT_SECONDS,
@@ -42,6 +45,15 @@ class _Monitor:
         if now["reports_disputed"] and not left_over:
             status = "some reports are disputed: see `boneage jobs withdrawn`"
         return JSONResponse({"status": status, **now})
+
+    def _can_write(self) -> bool:
+        folders = (self.store.path(name) for name in ("", "incoming", "images"))
+        try:
+            for folder in filter(Path.exists, folders):
+                tempfile.TemporaryFile(dir=folder).close()
+        except OSError:
+            return False
+        return True
 
     def metrics(self) -> Response:
         return Response(generate_latest(self), media_type=CONTENT_TYPE_LATEST)

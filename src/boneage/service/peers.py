@@ -9,7 +9,7 @@ from boneage.dicom_node.tls import Tls
 from boneage.dicom_node.web import WebPeer
 from boneage.errors import InputError
 from boneage.settings import Settings
-from boneage.settings.address import Destination, WebService, parse_address
+from boneage.settings.address import Destination, WebService, parse_address, title_of
 
 
 def peer_at(settings: Settings, written: str) -> Peer | WebPeer:
@@ -54,8 +54,10 @@ def listening(settings: Settings) -> Listening:
 
 def check_titles(settings: Settings) -> None:
     """A setting for a destination that is not there is a slip, and would silently do nothing."""
-    addresses = map(parse_address, settings.all_destinations)
-    titles = {each.title for each in addresses if isinstance(each, Destination)}
+    titles = set(map(title_of, settings.all_destinations))
+    meant = {"all"}.union(*map(settings.held_by, settings.all_destinations))
+    if unknown := set(settings.hold_until_verified) - meant:
+        raise InputError(f"hold_until_verified names {min(unknown)}, which is no destination")
     for name in ("character_sets", "storage_commitment"):
         if unknown := set(getattr(settings, name)) - titles:
             raise InputError(f"{name} names {min(unknown)}, which is no destination's AE title")

@@ -10,15 +10,18 @@ from functools import partial
 from pathlib import Path
 
 from boneage.delivery import commitment
+from boneage.delivery.notices import Notifier
 from boneage.delivery.outbox import Outbox
 from boneage.dicom_node.peer import Peer
 from boneage.dicom_node.receiver import Receiver
+from boneage.reports.formats import Formats
 from boneage.service import peers
 from boneage.service.periodic import PeriodicTask
 from boneage.settings import Settings
+from boneage.settings.address import protocol_of, title_of
 from boneage.store import leases
 from boneage.store.database import Store, open_store, ready_store
-from boneage.store.deliveries import announce_destinations
+from boneage.store.deliveries import announce_destinations, holding_destinations
 from boneage.store.intake import Intake
 from boneage.store.retention import OrphanSweep, Retention
 from boneage.worker.embedded import EmbeddedWorker
@@ -95,8 +98,8 @@ def serving(settings: Settings) -> Iterator[Node]:
 
         receiver = Receiver(listening, keep, partial(commitment.record, store))
         stack.enter_context(closing(receiver))
-        stack.enter_context(_periodically(_upkeep(settings, store)))
         _announce_destinations(settings, store)
+        stack.enter_context(_periodically(_upkeep(settings, store)))
         yield Node(store, receiver, announce)
 
 
@@ -123,20 +126,44 @@ def _deliveries(settings: Settings, store: Store, *, batch_only: bool) -> Steps:
     lease = timedelta(
         seconds=min(2 * settings.network_timeout_seconds, _LONGEST_DELIVERY_LEASE_SECONDS)
     )
+    with store.reading() as session:
+        # `reprocess` may have been given other settings than the node's.
+        holding = holding_destinations(session) if batch_only else []
+    holding += settings.holding_destinations
+    notifier = Notifier(store, Formats.of(settings))
     steps: Steps = {}
     for address in settings.all_destinations:
         send, commits = peers.sender_to(settings, address)
         outbox = Outbox(
-            store, address, send, patience, lease, commits, batch_only, bool(settings.broker_url)
+            store,
+            address,
+            send,
+            patience,
+            lease,
+            commits,
+            batch_only,
+            watches=bool(settings.broker_url),
+            holds=address in holding,
         )
-        steps[f"delivery to {address}"] = outbox.step
+        # A PACS is told only on a person's word, so no notice has to get there first.
+        step = (
+            outbox.step
+            if batch_only or protocol_of(address) == "dicom"
+            else partial(_notify, notifier, outbox)
+        )
+        steps[f"delivery to {address}"] = step
     return steps
+
+
+def _notify(notifier: Notifier, outbox: Outbox) -> float:
+    return notifier.step() and outbox.step()
 
 
 def _upkeep(settings: Settings, store: Store) -> Steps:
     # Nothing that is still being written lies untouched for longer.
     abandoned = max(settings.job_seconds, settings.network_timeout_seconds) + _MARGIN_SECONDS
     steps: Steps = {"orphan sweep": OrphanSweep(store, abandoned).step}
+    steps["notices"] = Notifier(store, Formats.of(settings)).step
     if settings.retention_days:
         steps["retention"] = Retention(store, timedelta(days=settings.retention_days)).step
     for peer in _committing(settings):
@@ -146,15 +173,14 @@ def _upkeep(settings: Settings, store: Store) -> Steps:
 
 
 def _committing(settings: Settings) -> list[Peer]:
-    every = (peers.peer_at(settings, address) for address in settings.all_destinations)
-    return [
-        p for p in every if isinstance(p, Peer) and p.address.title in settings.storage_commitment
-    ]
+    chosen = (e for e in settings.all_destinations if title_of(e) in settings.storage_commitment)
+    return [peer for each in chosen if isinstance(peer := peers.peer_at(settings, each), Peer)]
 
 
 def _announce_destinations(settings: Settings, store: Store) -> None:
     if not settings.all_destinations:
         log.warning("no --destination is set: results will be stored, and sent nowhere")
     committing = [str(peer.address) for peer in _committing(settings)]
-    for former in announce_destinations(store, settings.all_destinations, committing):
+    served, holding = settings.all_destinations, settings.holding_destinations
+    for former in announce_destinations(store, served, committing, holding):
         log.warning("results wait for %s, which is no destination now: see `jobs redirect`", former)

@@ -1,14 +1,13 @@
 """Settings, from options, `BONEAGE_*` variables and one TOML file, in that order."""
 
 import difflib
-import ipaddress
 import os
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from platformdirs import user_data_path
-from pydantic import Field, SecretStr, ValidationError
+from pydantic import Field, SecretStr, ValidationError, model_validator
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -17,32 +16,41 @@ from pydantic_settings import (
 )
 
 from boneage.errors import InputError, explain
+from boneage.settings.address import title_of
 from boneage.settings.logs import Logging
 from boneage.settings.rules import Rule
 from boneage.settings.values import (
     Address,
     Addresses,
+    AllOrSome,
     BrokerUrl,
     CharacterSet,
     DatabaseUrl,
     Duration,
     Extras,
     Flag,
-    Host,
     LogFormat,
     LogLevel,
     Name,
+    PersonRole,
     Place,
     Port,
     Positive,
+    ProviderUrl,
     SrClass,
     Terms,
     Title,
     Titles,
+    Uri,
+    Word,
+    Words,
+    is_loopback,
 )
 
+__all__ = ["Settings", "is_loopback", "load_settings"]
+
 _PREFIX = "BONEAGE_"
-_PATHS = ("data_dir", "model", "tls_certificate", "tls_key", "tls_authorities")
+_PATHS = ("data_dir", "model", "tls_certificate", "tls_key", "tls_authorities", "oidc_authorities")
 _CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
 
 
@@ -51,13 +59,19 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)
 
-    host: Host = "127.0.0.1"
+    host: Word = "127.0.0.1"
     port: Port = 11112
     ae_title: Title = "BONEAGE"
     allowed_callers: Titles = ()
     destinations: Addresses = ()
     character_sets: dict[Title, CharacterSet] = {}
     storage_commitment: Titles = ()
+    hold_until_verified: AllOrSome = ()
+    hl7_sending_facility: Word = ""
+    hl7_receiving_application: Word = ""
+    hl7_receiving_facility: Word = ""
+    fhir_patient_system: Uri | None = None
+    fhir_patient_systems: dict[Word, Uri] = {}
     authorizations: dict[Address, SecretStr] = {}
     rules: tuple[Rule, ...] = ()
     bone_age_studies_only: Flag = False
@@ -82,10 +96,17 @@ class Settings(BaseSettings):
     workers: Positive = 1
     gpu_batch: Annotated[int, Field(ge=1, le=64)] = 8
 
-    http_host: Host = "127.0.0.1"
+    http_host: Word = "127.0.0.1"
     http_port: Port | None = None
     http_tls: Flag = False
     http_proxied: Flag = False
+    oidc_issuer: ProviderUrl | None = None
+    oidc_client_id: Word = ""
+    oidc_client_secret: SecretStr | None = None
+    oidc_authorities: Place | None = None
+    oidc_scopes: Words = ("openid", "profile")
+    oidc_roles_claim: Word = "roles"
+    oidc_roles: dict[Word, PersonRole] = {}
     log_level: LogLevel = "INFO"
     log_format: LogFormat = "text"
 
@@ -98,10 +119,25 @@ class Settings(BaseSettings):
     delivery_days: Annotated[float, Field(gt=0, le=3650)] = 14
     retention_days: Annotated[float, Field(gt=0, le=36_500)] | None = None
 
+    @model_validator(mode="after")
+    def _sign_on_is_whole(self) -> Self:
+        if bool(self.oidc_issuer) != bool(self.oidc_client_id):
+            raise ValueError("single sign-on needs both oidc_issuer and oidc_client_id")
+        return self
+
     @property
     def all_destinations(self) -> list[str]:
         of_rules = (each for rule in self.rules for each in rule.destinations or ())
         return list(dict.fromkeys([*self.destinations, *of_rules]))
+
+    @property
+    def holding_destinations(self) -> list[str]:
+        return [to for to in self.all_destinations if self.held_by(to)]
+
+    def held_by(self, destination: str) -> set[str]:
+        """The entries of `hold_until_verified` that mean this destination."""
+        names = ("all", destination.lower(), (title_of(destination) or "").lower())
+        return {each for each in self.hold_until_verified if each.lower().rstrip("/") in names}
 
     @property
     def logging(self) -> Logging:
@@ -110,13 +146,6 @@ class Settings(BaseSettings):
     @property
     def on_loopback(self) -> bool:
         return is_loopback(self.host)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def load_settings(config: Path | None = None, **options: object) -> Settings:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 _AE_TITLE = r"[ -\[\]-~]{1,16}"
 _TLS = "tls://"
 FHIR_PREFIX = "fhir+"
-ADDRESS_FORMS = "AET@HOST:PORT, tls://AET@HOST:PORT, a DICOMweb URL or fhir+URL"
+ADDRESS_FORMS = (
+    "AET@HOST:PORT, tls://AET@HOST:PORT, a DICOMweb URL, fhir+URL or mllp[s]://HOST:PORT"
+)
 _HOST_AND_PORT = r"\[?(?P<host>[\w.:-]+?)\]?:(?P<port>\d{1,5})"
 
 
@@ -69,6 +71,11 @@ def protocol_of(address: str) -> str:
     if not separator or "@" in address or scheme in ("http", "https"):
         return "dicom"
     return "fhir" if address.startswith(FHIR_PREFIX) else scheme.removesuffix("s")
+
+
+def title_of(address: str) -> str | None:
+    parsed = parse_address(address)
+    return parsed.title if isinstance(parsed, Destination) else None
 
 
 def parse_address(text: str) -> Destination | WebService | Endpoint:

@@ -16,9 +16,8 @@ _QUOTING = (
     "highdicom",
     "dicomweb_client",
     "urllib3",
-    "openjpeg",
-    "pylibjpeg",
-    "jpeg_ls",
+    "authlib",
+    "hl7apy",
 )
 
 
@@ -29,7 +28,7 @@ class Logging:
 
     def start(self) -> None:
         handler = logging.StreamHandler()
-        plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s")
+        plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S%z")
         handler.setFormatter(_JsonLines() if self.as_json else plain)
         logging.basicConfig(handlers=[handler], level="WARNING", force=True)
         logging.getLogger("boneage").setLevel(self.level)

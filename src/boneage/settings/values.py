@@ -1,5 +1,7 @@
 """The kinds of value that a setting takes, read as people type them."""
 
+import ipaddress
+import re
 import unicodedata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -75,12 +77,43 @@ def _term(written: str) -> str:
     return written.strip()
 
 
+def _uri(written: str) -> str:
+    if not re.fullmatch(r"[a-z][\w+.-]*:\S+", written):
+        raise ValueError("must be a URI, such as urn:oid:1.2.3 or https://example.org/mrn")
+    return written
+
+
+def _provider(url: str) -> str:
+    parts = urlsplit(url)
+    if not (
+        parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
+    ):
+        raise ValueError("must start with https://")
+    return url
+
+
+def _all_or_some(value: Any) -> Any:
+    return {"true": ["all"], "false": []}.get(str(value).strip().lower(), value)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 Trimmed = BeforeValidator(_trimmed)
 Lower = BeforeValidator(_lower)
 Listed = BeforeValidator(_listed)
 
 Flag = Annotated[bool, Trimmed]
-Host = Annotated[str, Trimmed]
+Word = Annotated[str, Trimmed]
+Words = Annotated[tuple[Word, ...], NoDecode, Listed]
+AllOrSome = Annotated[Words, BeforeValidator(_all_or_some)]
+Uri = Annotated[Word, AfterValidator(_uri)]
+ProviderUrl = Annotated[Word, AfterValidator(_provider)]
+PersonRole = Annotated[Literal["viewer", "radiologist", "administrator"], Lower]
 Name = Annotated[str, Lower]
 Place = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 Port = Annotated[int, Field(ge=0, le=65535)]
@@ -96,7 +129,7 @@ CharacterSet = Annotated[str, AfterValidator(_character_set)]
 DatabaseUrl = Annotated[SecretStr, _url("postgresql", "postgresql+psycopg", "postgres")]
 BrokerUrl = Annotated[SecretStr, _url("redis", "rediss", "redis+socket"), AfterValidator(_verified)]
 
-Extras = Annotated[tuple[Annotated[Literal["pdf", "fhir"], Lower], ...], NoDecode, Listed]
+Extras = Annotated[tuple[Annotated[Literal["pdf", "fhir", "hl7"], Lower], ...], NoDecode, Listed]
 SrClass = Annotated[Literal["comprehensive", "comprehensive-3d"], Lower]
 LogLevel = Annotated[Literal["INFO", "WARNING", "ERROR"], BeforeValidator(_upper)]
 LogFormat = Annotated[Literal["text", "json"], Lower]

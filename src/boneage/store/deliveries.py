@@ -13,7 +13,7 @@ from boneage.store.reports import reports_of
 from boneage.store.states import UNSETTLED, DeliveryState, JobStatus, ReportState
 from boneage.store.tables import Delivery, Fact, Job, Output, Report, now
 
-_DESTINATIONS = "destinations"
+_DESTINATIONS, _HOLDING = "destinations", "holding"
 
 
 def queue_report(session: Session, job: Job, report: Report, destinations: Sequence[str]) -> int:
@@ -23,21 +23,49 @@ def queue_report(session: Session, job: Job, report: Report, destinations: Seque
 
 
 def queue(session: Session, job: Job, output: Output, destination: str) -> bool:
-    """Unless the report is outdated there. What older ones still owe that place is cancelled."""
-    report = output.report
+    """Unless the output is outdated there. What it outdates in turn is cancelled."""
+    report, namesakes = output.report, _namesakes(session, output, destination)
     versions = reports_of(session, report.image)
-    if _is_outdated(report, versions, destination):
+    if output.is_notice:
+        if any(each.output.report_id > report.id and _goes_out(each) for each in namesakes):
+            return False
+    elif _is_outdated(report, versions, destination):
         return False
-    older = [each for each in versions if each.version < report.version]
-    transitions.cancel_deliveries(session, deliveries_of(older, destination))
+    held = is_held_back(output) and destination in holding_destinations(session)
+    older = deliveries_of((each for each in versions if each.version < report.version), destination)
+    transitions.cancel_deliveries(session, (each for each in older if not each.output.is_notice))
+    if not held:
+        overwritten = (each for each in namesakes if each.output.report_id < report.id)
+        transitions.cancel_deliveries(session, overwritten)
+    state = DeliveryState.HELD if held else DeliveryState.PENDING
     for delivery in output.deliveries:
         if delivery.destination == destination:
-            transitions.move_delivery(session, delivery, DeliveryState.PENDING)
+            transitions.move_delivery(session, delivery, state)
             delivery.queued_at = delivery.due_at = now()
             delivery.losses = 0
             return True
-    session.add(Delivery(output=output, job=job, destination=destination, batch=job.batch))
+    delivery = Delivery(output=output, job=job, destination=destination, batch=job.batch)
+    if output.is_notice:
+        # First, or a RIS that goes by the accession number would erase the report that follows.
+        delivery.batch, delivery.due_at = False, report.issued_at
+    transitions.add_delivery(session, delivery, state)
     return True
+
+
+def is_held_back(output: Output) -> bool:
+    """From a destination that takes only what is verified."""
+    return not (output.report.review_json or output.is_notice)
+
+
+def _namesakes(session: Session, output: Output, destination: str) -> Sequence[Delivery]:
+    """In FHIR and HL7, a later output with the same identity takes an earlier one's place."""
+    query = select(Delivery).join(Output).where(Delivery.destination == destination)
+    return session.scalars(query.where(Output.sop_instance_uid == output.sop_instance_uid)).all()
+
+
+def _goes_out(delivery: Delivery) -> bool:
+    stopped = delivery.state in (DeliveryState.CANCELLED, DeliveryState.HELD)
+    return delivery.sent_at is not None or not stopped
 
 
 def deliveries_of(reports: Iterable[Report], destination: str | None = None) -> list[Delivery]:
@@ -55,7 +83,7 @@ def _is_outdated(report: Report, versions: Sequence[Report], destination: str) -
 
 
 def announce_destinations(
-    store: Store, served: Sequence[str], committing: Sequence[str]
+    store: Store, served: Sequence[str], committing: Sequence[str], holding: Sequence[str] = ()
 ) -> list[str]:
     """Record where the node sends. Gives the other destinations that objects still wait for."""
     unconfirmed = select(Delivery).where(Delivery.state == DeliveryState.UNCONFIRMED)
@@ -63,6 +91,7 @@ def announce_destinations(
     awaited = select(Delivery.destination).where(Delivery.state.in_(UNSETTLED)).distinct()
     with store.writing() as session:
         session.merge(Fact(name=_DESTINATIONS, value=list(served)))
+        session.merge(Fact(name=_HOLDING, value=list(holding)))
         for delivery in session.scalars(excused).all():
             transitions.move_delivery(session, delivery, DeliveryState.SENT)
         return sorted(set(session.scalars(awaited)).difference(served))
@@ -70,6 +99,11 @@ def announce_destinations(
 
 def served_destinations(session: Session) -> list[str]:
     fact = session.get(Fact, _DESTINATIONS)
+    return list(fact.value) if fact else []
+
+
+def holding_destinations(session: Session) -> list[str]:
+    fact = session.get(Fact, _HOLDING)
     return list(fact.value) if fact else []
 
 

@@ -14,10 +14,13 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
+from pydicom.uid import EncapsulatedPDFStorage
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
+from boneage.imaging.reading import read_dicom
+from boneage.reports.formats import FORMATS
 from boneage.store.database import Store
 from boneage.store.tables import Image, Output
 
@@ -75,6 +78,15 @@ def staging(store: Store) -> Iterator[Staging]:
         failed = False
     finally:
         files.clear(failed=failed)
+
+
+def output_content(store: Store, output: Output) -> tuple[bytes, str]:
+    """With its media type. The PDF comes out of its DICOM wrapper."""
+    path = store.path(str(output.file))
+    if output.sop_class_uid != EncapsulatedPDFStorage:
+        return path.read_bytes(), FORMATS[output.kind].media_type
+    wrapper = read_dicom(path)
+    return wrapper.EncapsulatedDocument[: wrapper.EncapsulatedDocumentLength], "application/pdf"
 
 
 def write_synced(path: Path, content: bytes) -> None:

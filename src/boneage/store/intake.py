@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from pydicom import Dataset
-from pydicom import Sequence as DicomSequence
+from pydicom.uid import KeyObjectSelectionDocumentStorage
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -16,8 +16,9 @@ from boneage.dicom_node.receiver import NoRoomError
 from boneage.dicom_node.routing import Routing, is_relabelled, why_ignored
 from boneage.errors import InputError
 from boneage.imaging.fingerprint import checksum_of, is_lossy
-from boneage.imaging.header import quiet, text, value, why_unfileable
+from boneage.imaging.header import items, quiet, text, why_unfileable
 from boneage.imaging.reading import read_dicom
+from boneage.imaging.rejection_note import rejected_instances, why_rejected
 from boneage.imaging.subject import subject_of
 from boneage.reports.identity import is_ours, laterality
 from boneage.settings import Settings
@@ -28,6 +29,7 @@ from boneage.store.duplicates import Relation, relatives_of, those
 from boneage.store.files import Staging, staging
 from boneage.store.states import JobStatus
 from boneage.store.tables import Image, Job, Output, as_json
+from boneage.store.withdrawal import withdraw_rejected
 
 _NO_RULE = Rule(name="")
 # One object at a time is in memory, however many associations there are.
@@ -52,7 +54,7 @@ class Intake:
         """When this returns, the image and its job are on disk, or it needs neither."""
         try:
             with _READING:
-                job = self.describe(file, caller, called)
+                job = self._read(file, caller, called)
         except InputError as error:
             with self.store.writing() as session:
                 refused = Job(image=Image(), batch=False, caller=caller)
@@ -69,11 +71,22 @@ class Intake:
                 if _add_unless_repeated(session, job):
                     files.place(session)
 
+    def _read(self, file: Path, caller: str, called: str | None) -> Job | None:
+        header = read_dicom(file)
+        with quiet():
+            if text(header, "SOPClassUID") != KeyObjectSelectionDocumentStorage:
+                return self.describe(header, caller, called)
+            why = None if self._made_here(header) else why_rejected(header)
+            instances, patient_id = rejected_instances(header), _storable(header, "PatientID")
+        if why:
+            reason = f"{caller!r} rejected the image or its report {why}"
+            withdraw_rejected(self.store, instances, patient_id, reason)
+        return None
+
     def describe(
-        self, content: bytes | Path, caller: str | None = None, called: str | None = None
+        self, header: Dataset, caller: str | None = None, called: str | None = None
     ) -> Job | None:
         """The job that an object would get, not yet stored. Our own output gets none."""
-        header = read_dicom(content)
         with quiet():
             if self._made_here(header):
                 return None
@@ -154,8 +167,7 @@ def _image_of(header: Dataset) -> Image:
 
 def distinguishing_facts(header: Dataset) -> dict[str, str | bool | None]:
     """Columns of an image that tell one prior, or one copy, from another."""
-    issuers = value(header, "IssuerOfPatientIDQualifiersSequence")
-    issuer = issuers[0] if isinstance(issuers, DicomSequence) else Dataset()
+    issuer = next(iter(items(header, "IssuerOfPatientIDQualifiersSequence")), Dataset())
     return {
         "universal_issuer": _storable(issuer, "UniversalEntityID"),
         "side": laterality(header),

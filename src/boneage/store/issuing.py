@@ -13,9 +13,9 @@ from boneage.models.result import ModelResult
 from boneage.reports.formats import Formats
 from boneage.reports.identity import Reference
 from boneage.store import transitions
-from boneage.store.deliveries import queue_report
+from boneage.store.deliveries import deliveries_of, queue_report
 from boneage.store.priors import priors_of, visits
-from boneage.store.reports import add_report, predecessor_of, standing_report
+from boneage.store.reports import add_report, predecessor_of, reports_of, standing_report
 from boneage.store.states import ReportState
 from boneage.store.tables import Job, Output, Report, Result, as_json
 
@@ -28,6 +28,7 @@ class Issued:
     assessment: Assessment
     geometry: OverlayGeometry
     review: Review | None
+    corrects: bool
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,11 @@ def plan_for(session: Session, job: Job, formats: Formats) -> Plan:
         priors = priors_of(session, job.image, subject.sex)
         return Plan(subject, names, predecessor, None, [each.id for each in priors], visits(priors))
     missing = [n for n in names if n not in report.files and report.state != ReportState.HELD]
-    issued = Issued(report.id, report.assessment, report.result.findings.geometry, report.review)
+    earlier = (each for each in reports_of(session, job.image) if each.version < report.version)
+    verified = deliveries_of(each for each in earlier if each.review_json)
+    corrects = any(each.may_have_arrived for each in verified)
+    geometry = report.result.findings.geometry
+    issued = Issued(report.id, report.assessment, geometry, report.review, corrects)
     return Plan(subject, missing, predecessor, issued)
 
 

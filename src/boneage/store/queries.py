@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session, aliased, selectinload
 
 from boneage.clinical.interpretation import unreadable
 from boneage.errors import InputError
+from boneage.reports.formats import NOTICES
 from boneage.store.database import Store
 from boneage.store.reports import citing
 from boneage.store.states import DeliveryState, JobStatus, ReportState, Standing
@@ -19,7 +20,7 @@ DISPUTED = "disputed"
 
 
 def jobs_in_full() -> Select[Job]:
-    report = selectinload(Job.report).selectinload(Report.outputs)
+    report = selectinload(Job.report).selectinload(Report.outputs).selectinload(Output.deliveries)
     return select(Job).options(report, selectinload(Job.deliveries))
 
 
@@ -45,19 +46,20 @@ def numbered(session: Session, numbers: Sequence[int]) -> Sequence[Job]:
 
 
 def withdrawn(store: Store) -> list[Record]:
-    """Objects that a destination may hold and should not, and then those that are in dispute."""
+    """Withdrawn objects whose destination has not been told, and then those in dispute."""
     tried = (Delivery.attempts > 0) | Delivery.sent_at.is_not(None)
-    # On a FHIR server, a later report takes the place of one that has its id.
     later, output = aliased(Delivery), aliased(Output)
-    overwritten = exists().where(
-        output.sop_instance_uid == Output.sop_instance_uid,
-        output.id > Output.id,
+    its_notice = (output.report_id == Output.report_id) & output.kind.in_(NOTICES.values())
+    its_successor = (output.sop_instance_uid == Output.sop_instance_uid) & (output.id > Output.id)
+    told = exists().where(
+        its_notice | its_successor,
         later.output_id == output.id,
         later.destination == Delivery.destination,
-        later.state != DeliveryState.CANCELLED,
+        later.sent_at.is_not(None),
     )
     query = select(Delivery).join(Output).join(Report).order_by(Delivery.id)
-    query = query.where(Report.withdrawn_as.in_(list(Standing)), tried, ~overwritten)
+    query = query.where(Report.withdrawn_as.in_(list(Standing)), tried, ~told)
+    query = query.where(Output.kind.not_in(NOTICES.values()))
     with store.reading() as session:
         taken_back = [
             _listed(each.output.report, each, str(each.output.report.withdrawn_as))
@@ -112,7 +114,7 @@ def _record(store: Store, job: Job) -> Record:
         "status": job.status,
         "standing": job.standing,
         "superseded": job.superseded,
-        "state": report and report.state,
+        "state": report and report.public_state,
         "version": report and report.version,
         "disputed_by": image.disputed_by,
         "reason": job.reason,

@@ -9,6 +9,7 @@ from sqlalchemy.orm import Session
 
 from boneage.dicom_node.query import Search
 from boneage.errors import InputError
+from boneage.imaging.reading import read_dicom
 from boneage.models.choice import ModelChoice
 from boneage.store import arrivals, transitions
 from boneage.store.database import Store
@@ -121,7 +122,7 @@ class Batch:
             return self._add(session, job, source)
 
     def add_object(self, content: bytes, source: str) -> int | Skipped | None:
-        job, store = self.intake.describe(content), self.intake.store
+        job, store = self.intake.describe(read_dicom(content)), self.intake.store
         if job is None:
             return Skipped(JobStatus.IGNORED, "it is one of our own reports")
         with store.reading() as session:

@@ -43,6 +43,9 @@ def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> int:
         for job in numbered(session, numbers):
             report = _to_send(session, job)
             destinations = deliveries.checked(session, chosen or job.destinations)
+            holding = set(destinations) <= set(deliveries.holding_destinations(session))
+            if holding and not report.review_json:
+                raise InputError(f"{destinations[0]} takes only verified reports")
             job.destinations = list(dict.fromkeys([*job.destinations, *destinations]))
             transitions.note(session, job.id, "queued by a resend")
             queued += deliveries.queue_report(session, job, report, destinations)

@@ -41,6 +41,7 @@ STANDING = (ReportState.HELD, *ISSUED)
 
 
 class DeliveryState(StrEnum):
+    HELD = "held"  # The destination takes only verified reports.
     PENDING = "pending"
     UNCONFIRMED = "unconfirmed"  # Sent, and storage commitment is awaited.
     SENT = "sent"
@@ -50,4 +51,12 @@ class DeliveryState(StrEnum):
 
 
 UNSENT = (DeliveryState.PENDING, DeliveryState.REFUSED)
-UNSETTLED = (*UNSENT, DeliveryState.UNCONFIRMED)
+UNSETTLED = (*UNSENT, DeliveryState.UNCONFIRMED, DeliveryState.HELD)
+
+
+class Notices(StrEnum):
+    """Who is still to be told that a report is withdrawn."""
+
+    ALL = "all"
+    # A PACS that has corrected a header would file a note with the old one under the old patient.
+    ALL_BUT_PACS = "all but PACS"

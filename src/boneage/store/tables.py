@@ -11,6 +11,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 from boneage.clinical.assessment import Assessment, Review
 from boneage.clinical.subject import Subject
 from boneage.models.result import ModelResult
+from boneage.reports.formats import NOTICES
 from boneage.store.states import DeliveryState, JobStatus, ReportState, Standing
 
 Json = dict[str, Any]
@@ -154,6 +155,7 @@ class Report(Base):
     withdrawn_as: Mapped[str | None] = mapped_column(index=True)
     # Why it is held or withdrawn. A person may have typed it, so it is never logged.
     reason: Mapped[str | None]
+    notices_due: Mapped[str | None] = mapped_column(index=True)
 
     image: Mapped[Image] = relationship(back_populates="reports", foreign_keys=image_id)
     result: Mapped[Result] = relationship()
@@ -168,6 +170,13 @@ class Report(Base):
     @cached_property
     def review(self) -> Review | None:
         return _ADAPTERS[Review].validate_python(self.review_json) if self.review_json else None
+
+    @property
+    def public_state(self) -> str:
+        """A preliminary report that every one of its destinations holds back is held."""
+        states = {each.state for output in self.outputs for each in output.deliveries}
+        held = self.state == ReportState.PRELIMINARY and states == {DeliveryState.HELD}
+        return ReportState.HELD if held else self.state
 
     @property
     def files(self) -> dict[str, "Output"]:
@@ -281,6 +290,10 @@ class Output(Base):
         back_populates="output", order_by="Delivery.id"
     )
 
+    @property
+    def is_notice(self) -> bool:
+        return self.kind in NOTICES.values()
+
 
 class Delivery(Base):
     """The outbox: one output's way to one destination, as part of one job."""
@@ -306,6 +319,10 @@ class Delivery(Base):
     output: Mapped[Output] = relationship(back_populates="deliveries", lazy="joined")
     job: Mapped[Job] = relationship(back_populates="deliveries")
 
+    @property
+    def may_have_arrived(self) -> bool:
+        return bool(self.attempts or self.sent_at)
+
 
 class Account(Base):
     """Who may use the console. `name` is a DICOM person name. A program has no password."""
@@ -316,6 +333,8 @@ class Account(Base):
     name: Mapped[str]
     role: Mapped[str]
     password: Mapped[str | None]
+    # Who an OpenID provider says that this is. Such an account has no password.
+    subject: Mapped[str | None] = mapped_column(index=True, unique=True)
 
 
 class Pass(Base):

@@ -12,6 +12,7 @@ from boneage.store.states import (
     UNSETTLED,
     DeliveryState,
     JobStatus,
+    Notices,
     ReportState,
     Standing,
 )
@@ -35,14 +36,16 @@ _REPORT: dict[str, set[str]] = {
     # An experiment comes to stand when an administrator sends it.
     ReportState.SUPERSEDED: {ReportState.PRELIMINARY, ReportState.WITHDRAWN},
 }
+_QUEUED: set[str] = {DeliveryState.PENDING, DeliveryState.HELD}
 _DELIVERY: dict[str, set[str]] = {
     DeliveryState.PENDING: {each for each in DeliveryState if each != DeliveryState.COMMITTED},
     DeliveryState.UNCONFIRMED: set(DeliveryState),
-    DeliveryState.SENT: {DeliveryState.PENDING},
-    DeliveryState.COMMITTED: {DeliveryState.PENDING},
-    DeliveryState.REFUSED: {DeliveryState.PENDING, DeliveryState.CANCELLED, DeliveryState.SENT},
+    DeliveryState.HELD: {*_QUEUED, DeliveryState.CANCELLED},
+    DeliveryState.SENT: _QUEUED,
+    DeliveryState.COMMITTED: _QUEUED,
+    DeliveryState.REFUSED: {*_QUEUED, DeliveryState.CANCELLED, DeliveryState.SENT},
     # It may have been on its way when it was cancelled.
-    DeliveryState.CANCELLED: {DeliveryState.PENDING, DeliveryState.SENT},
+    DeliveryState.CANCELLED: {*_QUEUED, DeliveryState.SENT},
 }
 
 
@@ -129,8 +132,14 @@ def move_report(session: Session, report: Report, state: ReportState) -> None:
 def withdraw_report(session: Session, report: Report, standing: Standing, reason: str) -> None:
     if report.state != ReportState.WITHDRAWN:
         report.withdrawn_as, report.reason = standing, reason
+        report.notices_due = Notices.ALL_BUT_PACS
         move_report(session, report, ReportState.WITHDRAWN)
         cancel_deliveries(session, (each for of in report.outputs for each in of.deliveries))
+
+
+def add_delivery(session: Session, delivery: Delivery, state: DeliveryState) -> None:
+    delivery.state = state
+    session.add(delivery)
 
 
 def move_delivery(
@@ -156,6 +165,7 @@ def hold_open_work(session: Session, reason: str) -> None:
     jobs = update(Job).where(Job.status.in_(UNFINISHED))
     session.execute(jobs.values(status=JobStatus.FAILED, reason=reason, lease=None))
     deliveries = update(Delivery).where(Delivery.state.in_(UNSETTLED))
+    deliveries = deliveries.where(Delivery.state != DeliveryState.HELD)
     session.execute(deliveries.values(state=DeliveryState.REFUSED, cause=reason))
 
 

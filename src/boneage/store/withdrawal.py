@@ -1,6 +1,6 @@
 """Take back what was said about an image, and whatever was built on that."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -12,11 +12,12 @@ from boneage.store.database import Store
 from boneage.store.deliveries import destinations_of, still_served
 from boneage.store.priors import priors_of, visits
 from boneage.store.queries import numbered
-from boneage.store.reports import add_report, citing, jobs_of
-from boneage.store.states import STANDING, JobStatus, ReportState, Standing
-from boneage.store.tables import Access, Image, Job, Report
+from boneage.store.reports import add_report, citing, jobs_of, reports_of
+from boneage.store.states import STANDING, JobStatus, Notices, ReportState, Standing
+from boneage.store.tables import Access, Image, Job, Output, Report
 
 _LONGEST_REASON = 500
+_UIDS_AT_A_TIME = 500
 
 
 def withdraw_images(
@@ -60,24 +61,65 @@ def _reissue(session: Session, old: Report, why: str) -> None:
 
 
 def withdraw(store: Store, number: int, reason: str, account: str) -> None:
-    """Everything that has been said about a job's image."""
+    """Everything that has been said about a job's image, and tell every destination.
+
+    If that job's report is withdrawn already, they are only told.
+    """
     reason = reason.strip()
     if not 0 < len(reason) <= _LONGEST_REASON or not reason.isprintable():
         raise InputError(f"give a reason, on one line of up to {_LONGEST_REASON} characters")
     with store.writing() as session:
         (job,) = numbered(session, [number])
-        if job.image.standing != Standing.CURRENT:
-            raise InputError(f"job {number} is {job.image.standing} already")
+        if job.status in (JobStatus.IGNORED, JobStatus.ERROR):
+            raise InputError(f"job {number} has no report to withdraw: it is {job.status}")
         transitions.note(session, number, f"withdrawn by {account}")
         session.add(Access(login=account, action="withdrew its reports", job_id=number))
-        withdraw_images(session, _current(session, job), Standing.WITHDRAWN, reason)
+        if job.standing == Standing.CURRENT:
+            _withdraw_and_tell(session, job.image, reason)
+        else:
+            _tell(session, job.image)
+
+
+def withdraw_rejected(
+    store: Store, instances: Collection[tuple[str, str]], patient_id: str, reason: str
+) -> None:
+    """For a rejection note that names an image, or its standing report, by study and instance."""
+    uids = sorted({uid for _, uid in instances if uid.isprintable()})
+    reported = select(Report.image_id).join(Output).where(Report.state.in_(STANDING))
+    for start in range(0, len(uids), _UIDS_AT_A_TIME):
+        some = uids[start : start + _UIDS_AT_A_TIME]
+        ours = reported.where(Output.sop_instance_uid.in_(some))
+        named = select(Image.id).where(Image.sop_instance_uid.in_(some)).union(ours)
+        with store.writing() as session:
+            for image in session.scalars(select(Image).where(Image.id.in_(named))).all():
+                names = {image.sop_instance_uid} | _output_uids(image)
+                # Under another patient or study, it speaks of how the image was filed before.
+                here = any((image.study_uid, uid) in instances for uid in names)
+                if here and image.patient_id == patient_id and not image.ignored_because:
+                    _withdraw_and_tell(session, image, reason)
+
+
+def _output_uids(image: Image) -> set[str]:
+    return {output.sop_instance_uid for report in image.reports for output in report.outputs}
+
+
+def _withdraw_and_tell(session: Session, image: Image, reason: str) -> None:
+    if image.standing == Standing.CURRENT:
+        withdraw_images(session, _current(session, image), Standing.WITHDRAWN, reason)
+        _tell(session, image)
+
+
+def _tell(session: Session, image: Image) -> None:
+    for report in reports_of(session, image):
+        if report.withdrawn_as:
+            report.notices_due = Notices.ALL
 
 
 def keep(store: Store, number: int, account: str) -> None:
     """A person has found that a disputed image is filed rightly."""
     with store.writing() as session:
         (job,) = numbered(session, [number])
-        disputed = [image for image in _current(session, job) if image.disputed_by]
+        disputed = [image for image in _current(session, job.image) if image.disputed_by]
         if not disputed:
             raise InputError(f"job {number} is not disputed")
         session.add(Access(login=account, action="kept it as it is filed", job_id=number))
@@ -85,6 +127,6 @@ def keep(store: Store, number: int, account: str) -> None:
             transitions.settle_dispute(session, image, account)
 
 
-def _current(session: Session, job: Job) -> list[Image]:
-    images = dict.fromkeys(each.image for each in jobs_of(session, job.image))
-    return [image for image in images if image.standing == Standing.CURRENT]
+def _current(session: Session, image: Image) -> list[Image]:
+    images = dict.fromkeys(each.image for each in jobs_of(session, image))
+    return [each for each in images if each.standing == Standing.CURRENT]

@@ -155,7 +155,14 @@ def _content(plan: Plan, source: _Source, choice: ModelChoice) -> ReportContent:
         assessment = assessment_of(result, plan.subject, None, plan.visits)
         geometry, review = result.geometry, None
     return ReportContent(
-        assessment, plan.subject, source.header, radiograph, geometry, review, plan.predecessor
+        assessment,
+        plan.subject,
+        source.header,
+        radiograph,
+        geometry,
+        review,
+        plan.predecessor,
+        corrects=bool(issued and issued.corrects),
     )
 
 
@@ -168,12 +175,6 @@ def _write(files: Staging, content: ReportContent, plan: Plan, formats: Formats)
             suffix = Path(FORMATS[kind].file_name).suffix
             names[kind] = writer.submit(files.add, "results", documents[kind].content, suffix)
     return [
-        Output(
-            kind=kind,
-            file=names[kind].result(),
-            series_uid=documents[kind].series_uid,
-            sop_class_uid=documents[kind].sop_class_uid,
-            sop_instance_uid=documents[kind].sop_instance_uid,
-        )
+        Output(kind=kind, file=names[kind].result(), **documents[kind].names)
         for kind in plan.formats
     ]

@@ -27,6 +27,8 @@ def upgrade() -> None:
     op.add_column("outputs", sa.Column("report_id", sa.Integer))
     op.add_column("deliveries", sa.Column("job_id", sa.Integer))
     op.add_column("deliveries", sa.Column("losses", sa.Integer, nullable=False, server_default="0"))
+    op.add_column("accounts", sa.Column("subject", sa.Text))
+    op.create_index("ix_accounts_subject", "accounts", ["subject"], unique=True)
     op.execute("UPDATE outputs SET report_id = job_id")
     op.execute("UPDATE deliveries SET job_id = (SELECT job_id FROM outputs WHERE id = output_id)")
     config = op.get_context().config
@@ -107,6 +109,7 @@ def _create_reports() -> None:
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("withdrawn_as", sa.Text, index=True),
         sa.Column("reason", sa.Text),
+        sa.Column("notices_due", sa.Text, index=True),
         sa.Index("ix_reports_original_id_version", "original_id", "version", unique=True),
         sa.Index(
             "ix_reports_one_stands",
