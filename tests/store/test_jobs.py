@@ -25,6 +25,7 @@ from support.jobs import (
 )
 from support.servers import free_port
 
+from boneage.clinical.style import ReportStyle
 from boneage.delivery.commitment import Confirmer, record
 from boneage.delivery.outbox import Outbox
 from boneage.demo.pacs import StandInPacs
@@ -39,6 +40,7 @@ from boneage.settings.address import Destination
 from boneage.store import deliveries, figures, leases, queries, resending
 from boneage.store.database import Store, StoreAddress
 from boneage.store.reprocessing import Batch, Filter, choose_stored
+from boneage.store.style import announce_style
 from boneage.store.tables import Delivery, Job, now
 from boneage.worker.process import CrashError, WorkerProcess
 
@@ -271,6 +273,17 @@ def test_work_goes_on_after_the_clock_is_set_back(store, pacs):
     send, _ = peers.sender_to(Settings(), str(pacs.address))
     Outbox(store, str(pacs.address), send, timedelta(1), timedelta(seconds=45)).step()
     assert (states(jobs(store)[0]), claim_next(store, 60).job_id) == (["sent"] * 2, 2)
+
+
+def test_every_report_in_a_store_has_the_nodes_style(store):
+    deliveries.announce_destinations(store, [NOWHERE], [])
+    announce_style(store, ReportStyle("who"), as_node=True)
+    announce_style(store, ReportStyle("cdc"), as_node=False)
+    prior = studied(store, "20240601")
+    studied(store, "20260601", PatientSize=1.4)
+    receive(store, changed(prior, PatientID="OTHER"))
+    work_off(store)
+    assert [job["result"]["height_reference"] for job in jobs(store)] == ["who"] * 4
 
 
 def test_a_batch_stands_back_for_a_fresh_study_and_the_node_takes_only_what_it_leaves(store):

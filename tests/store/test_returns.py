@@ -62,6 +62,14 @@ def test_a_header_that_is_only_spelt_otherwise_corrects_nothing(store, detail):
     assert [job["standing"] for job in jobs(store)] == ["current"]
 
 
+@pytest.mark.parametrize(("keyword", "values"), [("Laterality", "LR"), ("PatientWeight", (30, 40))])
+def test_a_corrected_side_or_weight_gives_a_revised_report(store, keyword, values):
+    image = own_hand()
+    for each in values:
+        receive(store, changed(image, **{keyword: each}))
+    assert [job["standing"] for job in jobs(store)] == ["corrected", "current"]
+
+
 @pytest.mark.parametrize("shrink", [4, 5], ids=["same size", "another size"])
 def test_other_pixels_are_assessed(store, shrink):
     image = studied(store)

@@ -78,7 +78,7 @@ def tell(store, *destinations, **settings):
     while Notifier(store, Formats.of(site)).step() == 0:
         pass
     with store.writing() as session:
-        session.execute(update(Delivery).values(due_at=now()))
+        session.execute(update(Delivery).where(Delivery.attempts > 0).values(due_at=now()))
     for to in map(str, destinations):
         outbox = Outbox(store, to, sender_for(site, to).send, timedelta(1), timedelta(1))
         while outbox.step() == 0:

@@ -9,6 +9,7 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from boneage.clinical.style import ReportStyle
 from boneage.delivery import commitment
 from boneage.delivery.notices import Notifier
 from boneage.delivery.outbox import Outbox
@@ -24,6 +25,7 @@ from boneage.store.database import Store, open_store, ready_store
 from boneage.store.deliveries import announce_destinations, holding_destinations
 from boneage.store.intake import Intake
 from boneage.store.retention import OrphanSweep, Retention
+from boneage.store.style import announce_style
 from boneage.worker.embedded import EmbeddedWorker
 from boneage.worker.process import WorkerProcess
 from boneage.worker.work import Work
@@ -53,6 +55,7 @@ def working(settings: Settings, *, batch_only: bool = False) -> Iterator[Callabl
     """
     work = Work.of(settings)
     store = open_store(work.store)
+    announce_style(store, ReportStyle.of(settings), as_node=not batch_only)
 
     def sweep() -> float:
         leases.sweep(store)

@@ -18,6 +18,7 @@ from pydantic_settings import (
 from boneage.errors import InputError, explain
 from boneage.settings.address import title_of
 from boneage.settings.logs import Logging
+from boneage.settings.report import ReportSettings
 from boneage.settings.rules import Rule
 from boneage.settings.values import (
     Address,
@@ -50,11 +51,19 @@ from boneage.settings.values import (
 __all__ = ["Settings", "is_loopback", "load_settings"]
 
 _PREFIX = "BONEAGE_"
-_PATHS = ("data_dir", "model", "tls_certificate", "tls_key", "tls_authorities", "oidc_authorities")
+_PATHS = (
+    "data_dir",
+    "model",
+    "tls_certificate",
+    "tls_key",
+    "tls_authorities",
+    "oidc_authorities",
+    "impression_template",
+)
 _CONFIG_VARIABLE = f"{_PREFIX}CONFIG"
 
 
-class Settings(BaseSettings):
+class Settings(BaseSettings, ReportSettings):
     """docs/settings.md describes each of these."""
 
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True, frozen=True)

@@ -102,6 +102,10 @@ def served_destinations(session: Session) -> list[str]:
     return list(fact.value) if fact else []
 
 
+def has_had_a_node(session: Session) -> bool:
+    return session.get(Fact, _DESTINATIONS) is not None
+
+
 def holding_destinations(session: Session) -> list[str]:
     fact = session.get(Fact, _HOLDING)
     return list(fact.value) if fact else []

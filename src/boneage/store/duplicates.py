@@ -88,16 +88,16 @@ def _same_pixels(old: Image, new: Image) -> bool | None:
 
 
 def _same_details(old: Image, new: Image, review: Review | None) -> bool:
-    """A header that drops a name, an accession number or a height has corrected nothing."""
+    """A header that drops a name, an accession number or a measurement has corrected nothing."""
     was, now = old.subject, new.subject
-    heights = {was.height_cm, now.height_cm} - {None}
-    ages = {was.age_months, now.age_months} - {None}
+    facts = ["age_months", "side"]
+    # Once a radiologist has spoken, only a review changes a measurement.
+    facts += [] if review else ["height_cm", "weight_kg", "mother_cm", "father_cm"]
+    stated = ({getattr(was, name), getattr(now, name)} - {None} for name in facts)
     return (
         (was.birth_date, was.study_date) == (now.birth_date, now.study_date)
-        and len(ages) < 2
+        and all(len(each) < 2 for each in stated)
         and now.sex in ({was.sex, review.sex} if review else {was.sex})
-        # Once a radiologist has spoken, only a review changes the height.
-        and (review is not None or len(heights) < 2)
         and new.accession in (old.accession, "")
         and _spelling(new.patient_name) in (_spelling(old.patient_name), "")
     )

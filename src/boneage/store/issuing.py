@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from boneage.clinical.assessment import Assessment, Review
 from boneage.clinical.follow_up import Visit
+from boneage.clinical.style import ReportStyle
 from boneage.clinical.subject import Subject
 from boneage.models.overlay_geometry import OverlayGeometry
 from boneage.models.result import ModelResult
@@ -17,6 +18,7 @@ from boneage.store.deliveries import deliveries_of, queue_report
 from boneage.store.priors import priors_of, visits
 from boneage.store.reports import add_report, predecessor_of, reports_of, standing_report
 from boneage.store.states import ReportState
+from boneage.store.style import style_of
 from boneage.store.tables import Job, Output, Report, Result, as_json
 
 
@@ -36,6 +38,7 @@ class Plan:
     """Outputs that were written to one plan are kept only if the store still gives the same."""
 
     subject: Subject
+    style: ReportStyle
     formats: list[str]
     predecessor: Reference | None = field(compare=False)
     issued: Issued | None = None
@@ -46,17 +49,19 @@ class Plan:
 def plan_for(session: Session, job: Job, formats: Formats) -> Plan:
     report = job.report or _to_forward(session, job)
     names, predecessor = formats.for_node(job.destinations), predecessor_of(session, job, report)
-    subject = job.image.subject
+    subject, style = job.image.subject, style_of(session)
     if report is None:
         priors = priors_of(session, job.image, subject.sex)
-        return Plan(subject, names, predecessor, None, [each.id for each in priors], visits(priors))
+        return Plan(
+            subject, style, names, predecessor, None, [each.id for each in priors], visits(priors)
+        )
     missing = [n for n in names if n not in report.files and report.state != ReportState.HELD]
     earlier = (each for each in reports_of(session, job.image) if each.version < report.version)
     verified = deliveries_of(each for each in earlier if each.review_json)
     corrects = any(each.may_have_arrived for each in verified)
     geometry = report.result.findings.geometry
     issued = Issued(report.id, report.assessment, geometry, report.review, corrects)
-    return Plan(subject, missing, predecessor, issued)
+    return Plan(subject, style, missing, predecessor, issued)
 
 
 def _to_forward(session: Session, job: Job) -> Report | None:

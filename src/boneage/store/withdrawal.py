@@ -14,6 +14,7 @@ from boneage.store.priors import priors_of, visits
 from boneage.store.queries import numbered
 from boneage.store.reports import add_report, citing, jobs_of, reports_of
 from boneage.store.states import STANDING, JobStatus, Notices, ReportState, Standing
+from boneage.store.style import style_of
 from boneage.store.tables import Access, Image, Job, Output, Report
 
 _LONGEST_REASON = 500
@@ -46,7 +47,8 @@ def _reissue(session: Session, old: Report, why: str) -> None:
     if not stood:
         return
     priors = priors_of(session, image, image.subject.sex)
-    assessment = assessment_of(old.result.findings, image.subject, None, visits(priors))
+    findings, style = old.result.findings, style_of(session)
+    assessment = assessment_of(findings, image.subject, None, visits(priors), style)
     destinations, issuer = still_served(session, destinations_of(jobs)), old.job
     job = Job(image=image, batch=issuer.batch, destinations=destinations)
     job.method, job.model_folder = issuer.model

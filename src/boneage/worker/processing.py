@@ -152,7 +152,7 @@ def _content(plan: Plan, source: _Source, choice: ModelChoice) -> ReportContent:
         if source.prediction is None:
             source.prediction = predict(load_model(choice), source.renderings(), plan.subject.sex)
         result, radiograph = source.prediction
-        assessment = assessment_of(result, plan.subject, None, plan.visits)
+        assessment = assessment_of(result, plan.subject, None, plan.visits, plan.style)
         geometry, review = result.geometry, None
     return ReportContent(
         assessment,
