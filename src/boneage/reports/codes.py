@@ -33,9 +33,7 @@ FATHERS_HEIGHT = Code("FATHERHEIGHT", PRIVATE_SCHEME, "Father's height")
 TARGET_HEIGHT = Code("TARGETHEIGHT", PRIVATE_SCHEME, "Target height")
 TARGET_LOW = Code("TARGETHEIGHTLO", PRIVATE_SCHEME, "Lower bound of the target height")
 TARGET_HIGH = Code("TARGETHEIGHTHI", PRIVATE_SCHEME, "Upper bound of the target height")
-ADULT_HEIGHT_RWT = Code(
-    "ADULTHEIGHTRWT", PRIVATE_SCHEME, "Predicted adult height (Roche-Wainer-Thissen)"
-)
+ADULT_HEIGHT_RWT = Code("ADULTHEIGHTRWT", PRIVATE_SCHEME, "Predicted height (Roche-Wainer-Thissen)")
 AGAINST_TARGET = Code("AGAINSTTARGET", PRIVATE_SCHEME, "Against the target range")
 PLACES = {
     "below": Code("BELOW", PRIVATE_SCHEME, "Below"),
