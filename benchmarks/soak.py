@@ -12,10 +12,12 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from pydicom import Dataset
 from support.servers import eventually
 from support.site import Site
@@ -42,6 +44,11 @@ def send(site: Site, hands: list[Dataset], number: int) -> tuple[str, str]:
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "PatientID"):
         del image[keyword]
         setattr(image, keyword, f"P{number}" if keyword == "PatientID" else new_uid())
+    # Pixels of its own, or the node would take it for an image that had been moved.
+    marks = np.unpackbits(np.frombuffer(number.to_bytes(4), np.uint8)).astype("<u2").tobytes()
+    pixels = marks + image.PixelData[len(marks) :]
+    del image.PixelData
+    image.add_new("PixelData", "OW", pixels)
     while site.offer(image) != 0:
         time.sleep(1)
     return image.StudyInstanceUID, image.PatientID
@@ -61,6 +68,13 @@ def memory(site: Site, kind: str = "VmRSS") -> list[int]:
     pids = [site.processes["node"].pid, *site.children("worker" if site.distributed else "node")]
     states = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
     return [int(re.search(rf"{kind}:\s+(\d+)", state)[1]) * 1024 // 10**6 for state in states]
+
+
+def strays(site: Site, jobs: list[dict]) -> int:
+    """Files beyond one image for each job, and the outputs that the jobs name."""
+    kinds = ("images", "results", "incoming")
+    found = [each for kind in kinds for each in (site.folder / "data" / kind).rglob("*")]
+    return sum(map(Path.is_file, found)) - sum(1 + len(job["files"]) for job in jobs)
 
 
 def main(manifest: Path, count: int, way: str, calm: str = "") -> None:
@@ -94,14 +108,17 @@ def main(manifest: Path, count: int, way: str, calm: str = "") -> None:
         eventually(lambda: all(len(site.pacs.holds(study)) >= 2 for study, _ in studies), 300)
         held = [(site.pacs.holds(study), patient) for study, patient in studies]
         jobs = site.jobs("--limit", 10 * count)
+        with suppress(AssertionError):
+            eventually(lambda: time.sleep(2) or not strays(site, jobs), 600)
+        stray = strays(site, jobs)
     lost = sum({kind for kind, _ in got} != {"OT", "SR"} for got, _ in held)
     doubled = sum(len(got) > 2 for got, _ in held) + len(jobs) - count
     misfiled = sum(any(name != patient for _, name in got) for got, patient in held)
     print(
         f"{count} studies in {time.monotonic() - start:.0f} s: "
-        f"{lost} lost, {doubled} duplicated, {misfiled} misfiled"
+        f"{lost} lost, {doubled} duplicated, {misfiled} misfiled, {stray} stray files"
     )
-    sys.exit(lost + doubled + misfiled > 0)
+    sys.exit(lost + doubled + misfiled + stray > 0)
 
 
 if __name__ == "__main__":

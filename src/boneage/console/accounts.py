@@ -157,7 +157,7 @@ def _new_session(session: Session, login: str, action: str) -> str:
 def _free_login(session: Session, username: str, subject: str) -> str:
     """No local login has a colon, so a provider's user can never take one over."""
     login = f"sso:{re.sub(r'[^a-z0-9._@-]', '', username.lower())[:48]}"
-    taken = login == "sso:" or session.get(Account, login)
+    taken = login == "sso:" or session.get(Account, login) is not None
     return f"{login}-{_digest(subject)[:8]}" if taken else login
 
 

@@ -88,7 +88,7 @@ class Provider:
             jwt.decode(tokens["id_token"], keys, _ALGORITHMS),
             self.settings.oidc_client_id,
         )
-        options = {
+        options: dict[str, Any] = {
             "iss": {"essential": True, "value": issuer},
             "aud": {"essential": True, "value": client_id},
         }
@@ -107,7 +107,8 @@ class Provider:
 
     def _role(self, claims: Claims) -> Role | None:
         claimed = self._claimed_roles(claims)
-        roles = self.settings.oidc_roles or {f"boneage-{role}": role for role in _RANKED}
+        named = {claim: Role(role) for claim, role in self.settings.oidc_roles.items()}
+        roles = named or {f"boneage-{role}": role for role in _RANKED}
         held = {
             roles.get(str(each)) for each in (claimed if isinstance(claimed, list) else [claimed])
         }

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydicom import Dataset
 from sqlalchemy import exists, select
@@ -14,6 +15,7 @@ from boneage.models.overlay_geometry import OverlayGeometry
 from boneage.reports.content import ReportContent, Withdrawal
 from boneage.reports.formats import FORMATS, NOTICES, Formats
 from boneage.reports.identity import UTF_8, Reference
+from boneage.reports.sr_items import item
 from boneage.settings.address import protocol_of
 from boneage.store import deliveries
 from boneage.store.database import Store
@@ -102,24 +104,24 @@ def _untold(session: Session, report: Report) -> list[str]:
 
 def _remembered_header(image: Image) -> Dataset:
     days = {"PatientBirthDate": image.birth_date, "StudyDate": image.study_date}
+    stated: dict[str, Any] = {
+        "SpecificCharacterSet": UTF_8,
+        "SOPInstanceUID": image.sop_instance_uid,
+        "StudyInstanceUID": image.study_uid,
+        "AccessionNumber": image.accession,
+        "PatientID": image.patient_id,
+        "IssuerOfPatientID": image.issuer,
+        "PatientName": image.patient_name,
+        "PatientSex": image.subject.sex,
+        **{keyword: f"{day:%Y%m%d}" for keyword, day in days.items() if day},
+    }
+    if entity := image.universal_issuer:
+        issuer = item(
+            UniversalEntityID=entity, UniversalEntityIDType="URI" if ":" in entity else "ISO"
+        )
+        stated["IssuerOfPatientIDQualifiersSequence"] = [issuer]
     header = Dataset()
     with quiet():
-        header.update(
-            {
-                "SpecificCharacterSet": UTF_8,
-                "SOPInstanceUID": image.sop_instance_uid,
-                "StudyInstanceUID": image.study_uid,
-                "AccessionNumber": image.accession,
-                "PatientID": image.patient_id,
-                "IssuerOfPatientID": image.issuer,
-                "PatientName": image.patient_name,
-                "PatientSex": image.subject.sex,
-                **{keyword: f"{day:%Y%m%d}" for keyword, day in days.items() if day},
-            }
-        )
-        if image.universal_issuer:
-            issuer = Dataset()
-            issuer.UniversalEntityID = image.universal_issuer
-            issuer.UniversalEntityIDType = "URI" if ":" in image.universal_issuer else "ISO"
-            header.IssuerOfPatientIDQualifiersSequence = [issuer]
+        for keyword, value in stated.items():
+            setattr(header, keyword, value)
     return header

@@ -14,7 +14,8 @@ _STYLE = "style"
 
 def announce_style(store: Store, style: ReportStyle, *, as_node: bool) -> None:
     with store.writing() as session:
-        if as_node or not (has_had_a_node(session) and session.get(Fact, _STYLE)):
+        recorded = session.get(Fact, _STYLE)
+        if as_node or recorded is None or not has_had_a_node(session):
             session.merge(Fact(name=_STYLE, value=asdict(style)))
 
 
