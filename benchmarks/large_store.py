@@ -25,35 +25,55 @@ from boneage.store.states import JobStatus
 
 # Each child has three studies, one in fifty was rejected, and the newest 500 are waiting. A tenth
 # came in the last year, which is what the quality page reads.
-FILL = """
+FILL = [
+    """
 WITH RECURSIVE numbers(n) AS (SELECT :first + 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < :last)
-INSERT INTO jobs (id, status, standing, batch, received_at, attempts, sop_instance_uid, pixel_print,
-                  study_uid, accession, patient_id, issuer, patient_name, destinations, birth_date,
-                  study_date, device, model_version, result)
-SELECT n,
-       CASE WHEN n > :last - 500 THEN 'waiting' WHEN n % 50 = 0 THEN 'rejected' ELSE 'assessed' END,
-       'current', n < 0,
-       CASE WHEN n > 0.9 * :last THEN CURRENT_TIMESTAMP ELSE '2001-01-01 00:00:00' END,
-       0, '2.25.' || n, '0 0 0', '',
-       'A' || n, 'P' || (n / 3), '', 'NAME' || (n / 3) || '^GIVEN', '[]',
-       '2016-03-14', '2026-06-01', 'Device ' || (n % 20), 'one', '{result}'
+INSERT INTO images (id, original_id, standing, sop_instance_uid, study_uid, accession, patient_id,
+                    issuer, patient_name, search_text, birth_date, study_date, subject_json, device,
+                    view, relabelled, checksum, lossy, compared)
+SELECT n, n, 'current', '2.25.' || n, '2.24.' || n, 'A' || n, 'P' || (n / 3),
+       '', 'NAME' || (n / 3) || '^GIVEN', 'name' || (n / 3) || ' given p' || (n / 3) || ' a' || n,
+       '2016-03-14', '2026-06-01', '{}', 'Device ' || (n % 20), '', n < 0, '' || n, n < 0, n > 0
 FROM numbers
-"""
-FILL_OUTPUTS = """
-INSERT INTO outputs (id, job_id, kind, series_uid, sop_class_uid, sop_instance_uid)
-SELECT id, id, 'sr', '', '', '2.26.' || id FROM jobs WHERE id >= :first
-"""
-FILL_DELIVERIES = """
-INSERT INTO deliveries (id, output_id, destination, batch, state, attempts, queued_at, due_at)
-SELECT id, id, 'PACS', id < 0, CASE WHEN id % 2000 = 0 THEN 'refused' ELSE 'sent' END, 1,
+""",
+    """
+INSERT INTO results (id, image_id, model_version, findings_json)
+SELECT id, id, 'one', '{"method"\\: null, "model_version"\\: null}' FROM images WHERE id >= :first
+""",
+    """
+INSERT INTO reports (id, image_id, original_id, version, job_id, result_id, issued_at, conclusion,
+                     assessment_json, state)
+SELECT id, id, id, 1, id, id, CURRENT_TIMESTAMP, CASE WHEN id % 50 > 0 THEN 'normal' END,
+       '{assessment}', 'preliminary'
+FROM images WHERE id >= :first
+""",
+    """
+INSERT INTO jobs (id, image_id, report_id, status, batch, received_at, attempts, destinations)
+SELECT id, id, id,
+       CASE WHEN id > :last - 500 THEN 'waiting' WHEN id % 50 = 0 THEN 'rejected'
+            ELSE 'assessed' END,
+       id < 0, CASE WHEN id > 0.9 * :last THEN CURRENT_TIMESTAMP ELSE '2001-01-01 00:00:00' END,
+       0, '[]'
+FROM images WHERE id >= :first
+""",
+    """
+INSERT INTO outputs (id, report_id, kind, series_uid, sop_class_uid, sop_instance_uid)
+SELECT id, id, 'sr', '', '', '2.26.' || id FROM reports WHERE id >= :first
+""",
+    """
+INSERT INTO deliveries (id, output_id, job_id, destination, batch, state, attempts, queued_at,
+                        due_at)
+SELECT id, id, id, 'PACS', id < 0, CASE WHEN id % 2000 = 0 THEN 'refused' ELSE 'sent' END, 1,
        CURRENT_TIMESTAMP, CURRENT_TIMESTAMP
 FROM outputs WHERE id >= :first
-"""
+""",
+]
 WORK = {
     "Claim a job": lambda store: leases.claim(store, 60),
     "List the newest 50 rejected": lambda store: queries.list_jobs(store, JobStatus.REJECTED, 50),
     "Sweep": leases.sweep,
     "Health": figures.overview,
+    "List what is withdrawn": queries.withdrawn,
 }
 PAGES = {
     "Worklist": "/",
@@ -68,12 +88,14 @@ PAGES = {
 
 def fill(store: Store, first: int, last: int) -> None:
     result = json.dumps(boneage.assess(hand()).as_dict()).replace("'", "''").replace(":", r"\:")
-    with store.writing() as session:
+    with store.rebuilding() as session:
         session.execute(
             text("UPDATE jobs SET status = 'assessed', received_at = '2001-01-01 00:00:00'")
         )
-        for statement in (FILL.replace("{result}", result), FILL_OUTPUTS, FILL_DELIVERIES):
-            session.execute(text(statement), {"first": first, "last": last})
+        for statement in FILL:
+            session.execute(
+                text(statement.replace("{assessment}", result)), {"first": first, "last": last}
+            )
         if store.engine.name == "postgresql":
             session.execute(text("ANALYZE"))  # As its autovacuum would have.
 

@@ -74,6 +74,7 @@ SERIES = {
     "BoneageResultsWaiting": ("boneage_oldest_live_delivery_seconds", 20, 400),
     "BoneageJobsFailed": ("boneage_jobs_failed", 0, 1),
     "BoneageDeliveriesRefused": ("boneage_deliveries_refused", 0, 1),
+    "BoneageReportsDisputed": ("boneage_reports_disputed", 0, 1),
     "BoneageDiskLow": ("boneage_free_disk_bytes", 2**33, 2**30),
 }
 

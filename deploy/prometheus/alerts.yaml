@@ -37,6 +37,13 @@ groups:
         annotations:
           summary: A destination refused a result. Mend the cause, and run `boneage jobs retry`.
 
+      - alert: BoneageReportsDisputed
+        expr: boneage_reports_disputed > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: An image has come under two patients. See `boneage jobs withdrawn`.
+
       - alert: BoneageDiskLow
         # Keep this well above min_free_mib, below which images are refused.
         expr: boneage_free_disk_bytes < 2 * 1024 ^ 3
