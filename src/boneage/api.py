@@ -12,12 +12,16 @@ from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import ValidationError
+
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.interpretation import unreadable
+from boneage.clinical.style import ReportStyle
 from boneage.clinical.subject import Subject
-from boneage.errors import InputError
+from boneage.errors import InputError, explain
 from boneage.models.choice import ModelChoice, cores
 from boneage.settings.logs import Logging
+from boneage.settings.report import ReportSettings
 from boneage.worker import process_tuning
 from boneage.worker.memory_cap import memory_cap
 from boneage.worker.process import CrashError, WorkerProcess
@@ -35,7 +39,14 @@ def assess(
     sex: str | None = None,
     birth_date: date | str | None = None,
     study_date: date | str | None = None,
+    age_months: float | None = None,
     height_cm: float | None = None,
+    weight_kg: float | None = None,
+    mother_cm: float | None = None,
+    father_cm: float | None = None,
+    height_reference: str = "cdc",
+    height_units: str = "cm",
+    impression_template: str | os.PathLike[str] | None = None,
     method: str | None = None,
     model: str | os.PathLike[str] | None = None,
     device: str = "cpu",
@@ -49,19 +60,40 @@ def assess(
     _check_type("sex", sex, (str,), "text")
     _check_type("birth_date", birth_date, (date, str), "a date or text")
     _check_type("study_date", study_date, (date, str), "a date or text")
-    _check_type("height_cm", height_cm, (Real, Decimal, str), "a number")
+    numbers = {
+        "age_months": age_months,
+        "height_cm": height_cm,
+        "weight_kg": weight_kg,
+        "mother_cm": mother_cm,
+        "father_cm": father_cm,
+    }
+    for name, number in numbers.items():
+        _check_type(name, number, (Real, Decimal, str), "a number")
     _check_type("method", method, (str,), "text")
     _check_type("model", model, (str, os.PathLike), "a path")
     if not isinstance(device, str):
         raise _wrong_type("device", device, "text")
-    given = Subject.parse(sex, birth_date, study_date, height_cm)
+    given = Subject.parse(sex, birth_date, study_date, **numbers)
+    style = _style(height_reference, height_units, impression_template)
     folder = Path(_path("model", model)).absolute() if model else None
     choice = ModelChoice(method, folder, device)
     if not isinstance(source, str | os.PathLike):
-        return _in_worker(partial(_assess_dataset, _pickled(source), choice, given))
+        return _in_worker(partial(_assess_dataset, _pickled(source), choice, given, style))
     name = _path("source", source)
-    result = _in_worker(partial(_assess_path, Path(name).absolute(), choice, given))
+    result = _in_worker(partial(_assess_path, Path(name).absolute(), choice, given, style))
     return replace(result, source=name)
+
+
+def _style(reference: str, units: str, template: str | os.PathLike[str] | None) -> ReportStyle:
+    _check_type("height_reference", reference, (str,), "text")
+    _check_type("height_units", units, (str,), "text")
+    _check_type("impression_template", template, (str, os.PathLike), "a path")
+    path = None if template is None else _path("impression_template", template)
+    chosen = {"height_reference": reference, "height_units": units, "impression_template": path}
+    try:
+        return ReportStyle.of(ReportSettings.model_validate(chosen))
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
 
 
 def _check_type(name: str, argument: object, types: tuple[type, ...], wanted: str) -> None:
@@ -123,14 +155,16 @@ def _warm_up() -> None:
     process_tuning.reuse_memory()
 
 
-def _assess_dataset(pickled: bytes, choice: ModelChoice, given: Subject) -> Assessment:
+def _assess_dataset(
+    pickled: bytes, choice: ModelChoice, given: Subject, style: ReportStyle
+) -> Assessment:
     from boneage.models.model import load_model
     from boneage.pipeline import assess_image
 
-    return assess_image(pickle.loads(pickled), load_model(choice), given).assessment
+    return assess_image(pickle.loads(pickled), load_model(choice), given, style).assessment
 
 
-def _assess_path(path: Path, choice: ModelChoice, given: Subject) -> Assessment:
+def _assess_path(path: Path, choice: ModelChoice, given: Subject, style: ReportStyle) -> Assessment:
     from boneage.imaging.folders import files_at
     from boneage.imaging.reading import read_file
     from boneage.models.model import load_model
@@ -145,4 +179,4 @@ def _assess_path(path: Path, choice: ModelChoice, given: Subject) -> Assessment:
             source = read_file(files[0])
     except InputError as error:
         return unreadable(str(error))
-    return assess_image(source, model, given).assessment
+    return assess_image(source, model, given, style).assessment

@@ -12,6 +12,7 @@ from boneage.cli.spreadsheet import spreadsheet
 from boneage.cli.terminal import progress_bars, say, say_json
 from boneage.clinical import wording
 from boneage.clinical.assessment import Assessment
+from boneage.clinical.style import ReportStyle
 from boneage.clinical.subject import Subject
 from boneage.errors import InputError
 from boneage.models.choice import ModelChoice
@@ -28,7 +29,11 @@ def assess(
     sex: options.Sex = None,
     birth_date: options.BirthDate = None,
     study_date: options.StudyDate = None,
+    age_months: options.AgeMonths = None,
     height_cm: options.Height = None,
+    weight_kg: options.Weight = None,
+    mother_cm: options.Mother = None,
+    father_cm: options.Father = None,
     method: options.Method = None,
     model: options.Model = None,
     device: options.Device = None,
@@ -47,10 +52,21 @@ def assess(
     from boneage.worker.file_pool import FileWork, find_files
 
     settings = load_settings(config, method=method, model=model, device=device, extra_outputs=also)
-    given = Subject.parse(sex, birth_date, study_date, height_cm)
+    given = Subject.parse(
+        sex,
+        birth_date,
+        study_date,
+        height_cm,
+        age_months=age_months,
+        weight_kg=weight_kg,
+        mother_cm=mother_cm,
+        father_cm=father_cm,
+    )
     if also and not out:
         raise InputError("--also needs --out, for the folder to write in")
-    work = FileWork(ModelChoice.of(settings), given, out, Formats.of(settings))
+    work = FileWork(
+        ModelChoice.of(settings), given, out, Formats.of(settings), ReportStyle.of(settings)
+    )
     files = find_files(paths, but=out)
     if out:
         out.mkdir(parents=True, exist_ok=True)
@@ -81,7 +97,7 @@ def _summary(result: Assessment) -> str:
             f"90% interval {interval})",
             _listed(facts),
             _listed(wording.height_facts(result)),
-            wording.no_adult_height(result) or "",
+            *wording.height_notes(result),
         ]
     return "\n  ".join([*filter(None, lines), *map(wording.sentence, result.warnings)])
 

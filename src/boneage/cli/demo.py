@@ -34,7 +34,8 @@ def demo(
         f"The SR and the overlay were back in the study after {trip.seconds:.1f} s. The SR reads:\n"
     )
     for item in trip.sr.ContentSequence[-1].ContentSequence:
-        say(textwrap.indent(textwrap.fill(item.TextValue, 90), "  "))
+        for line in item.TextValue.splitlines():
+            say(textwrap.fill(line, 92, initial_indent="  ", subsequent_indent="    "))
     stem = reserve(out, "hand")
     Image.fromarray(trip.overlay.pixel_array).save(f"{stem}-overlay.png")
     trip.sr.save_as(f"{stem}-sr.dcm", enforce_file_format=True)

@@ -28,4 +28,12 @@ StudyDate = Annotated[
 Height = Annotated[
     str | None, Option("--height-cm", metavar="N", help="For adult height; overrides the header.")
 ]
+AgeMonths = Annotated[
+    str | None, Option("--age-months", metavar="N", help="The child's age, in place of dates.")
+]
+Weight = Annotated[
+    str | None, Option("--weight-kg", metavar="N", help="For adult height; overrides the header.")
+]
+Mother = Annotated[str | None, Option("--mother-cm", metavar="N", help="The mother's height.")]
+Father = Annotated[str | None, Option("--father-cm", metavar="N", help="The father's height.")]
 Csv = Annotated[Path | None, Option("--csv", metavar="FILE", help="Also write a table.")]

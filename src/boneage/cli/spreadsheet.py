@@ -31,6 +31,23 @@ COLUMNS = (
     "no_adult_height_reason",
     "impression",
 )
+# These come after any command's own, so that no earlier column moves.
+_LAST_COLUMNS = (
+    "side",
+    "bone_age_minus_age_months",
+    "carpal_age_months",
+    "height_percentile",
+    "height_reference",
+    "height_velocity_cm_per_year",
+    "weight_kg",
+    "mother_cm",
+    "father_cm",
+    "target_height_cm",
+    "target_height_low_cm",
+    "target_height_high_cm",
+    "roche_wainer_thissen_cm",
+    "no_roche_wainer_thissen_reason",
+)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -42,6 +59,7 @@ def spreadsheet(
     if path is None:
         yield lambda _: None
         return
+    columns = (*columns, *_LAST_COLUMNS)
     if path.is_file() and path.stat().st_size:
         with path.open("rb") as earlier:
             if earlier.read(14) != b"source,status,":
@@ -67,12 +85,17 @@ def spreadsheet(
 def _row(record: Mapping[str, Any], columns: Sequence[str]) -> list[object]:
     low, high = record.get("interval_months") or (None, None)
     shortest, tallest = record.get("adult_height_range_cm") or (None, None)
+    target_low, target_high = record.get("target_height_range_cm") or (None, None)
+    adult_cm = {each["method"]: each["cm"] for each in record.get("adult_heights", ())}
     values = {
         **record,
         "interval_low_months": low,
         "interval_high_months": high,
         "adult_height_low_cm": shortest,
         "adult_height_high_cm": tallest,
+        "target_height_low_cm": target_low,
+        "target_height_high_cm": target_high,
+        "roche_wainer_thissen_cm": adult_cm.get("roche-wainer-thissen"),
         "warnings": "; ".join(record.get("warnings", ())),
     }
     cells = map(values.get, columns)

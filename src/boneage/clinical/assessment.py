@@ -9,7 +9,7 @@ from boneage.clinical.norms import Norm, norm_for
 from boneage.clinical.standards import Standard
 from boneage.clinical.stature import AdultHeight, Maturity
 from boneage.clinical.subject import Sex, Side
-from boneage.settings.report import HeightReference, HeightUnits
+from boneage.settings.heights import HeightReference, HeightUnits
 
 Status = Literal["assessed", "rejected", "error"]
 Box = tuple[int, int, int, int]

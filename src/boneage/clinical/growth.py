@@ -8,7 +8,7 @@ from boneage.clinical.height_for_age import heights_at, percentile, reference_fo
 from boneage.clinical.stature import AdultHeight, HeightMethod, Place, Prediction
 from boneage.clinical.subject import Subject
 from boneage.clinical.tables import rounded
-from boneage.settings.report import HeightReference
+from boneage.settings.heights import HeightReference
 
 
 def with_growth(result: Assessment, subject: Subject, chosen: HeightReference) -> Assessment:

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 from boneage.clinical.subject import Sex
 from boneage.clinical.tables import nearest_row, rounded, tables_in
-from boneage.settings.report import HeightReference
+from boneage.settings.heights import HeightReference
 
 # A younger child is measured lying down.
 STANDING_MONTHS = 24

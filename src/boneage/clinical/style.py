@@ -1,8 +1,12 @@
 """What a site has chosen for its reports."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from boneage.settings.report import HeightReference, HeightUnits, ReportSettings
+from boneage.settings.heights import HeightReference, HeightUnits
+
+if TYPE_CHECKING:
+    from boneage.settings.report import ReportSettings
 
 
 @dataclass(frozen=True)
@@ -14,7 +18,7 @@ class ReportStyle:
     template: str | None = None
 
     @classmethod
-    def of(cls, settings: ReportSettings) -> "ReportStyle":
+    def of(cls, settings: "ReportSettings") -> "ReportStyle":
         return cls(settings.height_reference, settings.height_units, settings.template_text)
 
 

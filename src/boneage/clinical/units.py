@@ -1,6 +1,6 @@
 """Heights and weights in words, in the units that a site has chosen."""
 
-from boneage.settings.report import HeightUnits
+from boneage.settings.heights import HeightUnits
 
 CM_PER_INCH = 2.54
 KG_PER_POUND = 0.45359237

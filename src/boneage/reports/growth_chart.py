@@ -13,7 +13,7 @@ from boneage.clinical.subject import CHILDREN, Sex
 from boneage.clinical.units import CM_PER_INCH, length
 from boneage.clinical.wording import HEIGHT_METHODS
 from boneage.reports.shapes import Area, Chart, Dot, Label, Line, Point, diamond, rectangle, svg
-from boneage.settings.report import HeightReference, HeightUnits
+from boneage.settings.heights import HeightReference, HeightUnits
 
 _WIDTH, _HEIGHT = 300, 296
 _LEFT, _TOP, _BOTTOM = 26, 16, 242

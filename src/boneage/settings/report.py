@@ -1,13 +1,11 @@
 """A site's choices for its reports."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import BaseModel, ConfigDict, PrivateAttr, model_validator
 
+from boneage.settings.heights import HeightReference, HeightUnits
 from boneage.settings.values import Lower, Place
-
-HeightReference = Literal["cdc", "who"]
-HeightUnits = Literal["cm", "feet-inches"]
 
 
 class ReportSettings(BaseModel):

@@ -6,9 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError, meta, nodes
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError, meta
+from jinja2.exceptions import SecurityError
 from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment, SecurityError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 _MOST_BYTES = 20_000
 _MOST_CHARACTERS = 10_000
@@ -128,9 +129,8 @@ def _text_of(path: Path) -> str:
 
 
 def _check(text: str) -> None:
-    other_files = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
     try:
-        if _sandbox().parse(text).find(other_files):
+        if list(meta.find_referenced_templates(_sandbox().parse(text))):
             raise TemplateError("may not read another file")
         _compiled(text)
     except TemplateSyntaxError as error:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.interpretation import unreadable
+from boneage.clinical.style import DEFAULT, ReportStyle
 from boneage.clinical.subject import Subject
 from boneage.errors import InputError
 from boneage.imaging.suffixes import without_suffix
@@ -54,6 +55,7 @@ class FileWork:
     given: Subject
     out: Path | None = None
     formats: Formats = PLAIN
+    style: ReportStyle = DEFAULT
 
     def run(self, files: Sequence[Found]) -> Iterator[Assessment]:
         """One record for each file, in order."""
@@ -100,7 +102,7 @@ class FileWork:
 
         with memory_cap():
             source = read_file(file.path)
-        content = assess_image(source, load_model(self.model), self.given)
+        content = assess_image(source, load_model(self.model), self.given, self.style)
         if self.out is None:
             return content.assessment
         stem = reserve(self.out, file.stem)
