@@ -40,6 +40,26 @@ def marked(pixels: Array, _: np.random.Generator) -> Array:
     return cv2.putText(pixels.copy(), "L", place, cv2.FONT_HERSHEY_SIMPLEX, 6, 255, 20)
 
 
+def photographed(pixels: Array, rng: np.random.Generator) -> Array:
+    """A screen seen from below, with moire, a patch of glare, the camera's noise and JPEG."""
+    height, width = pixels.shape
+    down, across = np.indices(pixels.shape, np.float32)
+    angle, period = rng.uniform(0, np.pi), rng.uniform(16, 40)
+    phase = 2 * np.pi / period * (across * np.cos(angle) + down * np.sin(angle))
+    screen = 255 * (pixels / np.float32(255)) ** 0.8 * (1 + rng.uniform(0.03, 0.07) * np.sin(phase))
+    x, y = rng.uniform(0.3, 0.7, 2)
+    distance = np.hypot(across / width - x, down / height - y)
+    screen += rng.uniform(20, 90) * np.exp(-((distance / 0.22) ** 2))
+    lean, extent = rng.uniform(0, 0.14), (width, height)
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
+    seen = 0.08 + 0.84 * corners + [[lean, 0.03], [-lean, 0.03], [0, 0], [0, 0]]
+    camera = cv2.getPerspectiveTransform(np.float32(corners * extent), np.float32(seen * extent))
+    photo = cv2.warpPerspective(np.float32(screen), camera, extent, borderValue=140)
+    photo = cv2.GaussianBlur(photo, (0, 0), 1.5) + rng.normal(0, 2, photo.shape)
+    _, jpeg = cv2.imencode(".jpg", np.uint8(photo.clip(0, 255)), [cv2.IMWRITE_JPEG_QUALITY, 88])
+    return cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE)
+
+
 CHANGES: dict[str, Callable[[Array, np.random.Generator], Array]] = {
     "Turned by a random angle": turned,
     "Mirrored": lambda pixels, _: pixels[:, ::-1],
@@ -50,6 +70,7 @@ CHANGES: dict[str, Callable[[Array, np.random.Generator], Array]] = {
     "Grain of 3% of the range": lambda pixels, rng: (
         pixels + rng.normal(0, 0.03 * np.ptp(pixels), pixels.shape)
     ),
+    "Photographed from a screen": photographed,
     "A white collimation border": lambda pixels, _: np.pad(pixels, 150, constant_values=255),
     "An empty field twice as wide and high": lambda pixels, _: np.pad(
         pixels, [(side // 4, 3 * side // 4) for side in pixels.shape]
@@ -68,11 +89,11 @@ def ages(cases: list[Case], change: Callable[[Array, np.random.Generator], Array
 
 def invariance(cases: list[Case]) -> None:
     plain = ages(cases, lambda pixels, _: pixels)
-    print("| Change | Mean move, months | Largest | Rejected |\n|---|---|---|---|")
+    print("| Change | Mean move, months | Largest | Over 4 | Rejected |\n|---|---|---|---|---|")
     for name, change in CHANGES.items():
         moves = np.abs(ages(cases, change) - plain)
-        lost = np.isnan(moves).sum()
-        print(f"| {name} | {np.nanmean(moves):.2f} | {np.nanmax(moves):.1f} | {lost} |")
+        counts = f"{np.sum(moves > 4)} | {np.sum(np.isnan(moves) & np.isfinite(plain))}"
+        print(f"| {name} | {np.nanmean(moves):.2f} | {np.nanmax(moves):.1f} | {counts} |")
 
 
 def bones(data: Path) -> None:

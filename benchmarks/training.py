@@ -14,10 +14,10 @@ from rich.progress import Progress
 from boneage.models.methods import method_named, method_names, recipe_for
 from boneage.models.recipe import Example, Stage
 from boneage.training.average_hand import aligned_hands
-from boneage.training.batches import Batches
 from boneage.training.distributed import Process
 from boneage.training.loop import Run, fit
 from boneage.training.manifest import read_manifest
+from boneage.training.samples import StageSamples
 
 STEPS, WARM_UP = 14, 4
 QUIET = Progress(console=Console(quiet=True), disable=True)
@@ -32,8 +32,16 @@ def hands_a_second(name: str, stage: Stage, examples: list[Example], device: str
 
     with tempfile.TemporaryDirectory() as folder:
         network = method_named(name, "compact").build(stage.network, pretrained=False)
-        run = Run("", STEPS, stage.schedule, 0, Process(device), Path(folder, "checkpoint"))
-        fit(lambda: network, Batches(stage, examples, 0, STEPS), loss, run, QUIET)
+        run = Run(
+            "",
+            STEPS,
+            stage.schedule.batch,
+            stage.schedule,
+            0,
+            Process(device),
+            Path(folder, "checkpoint"),
+        )
+        fit(lambda: network, StageSamples(stage, examples, 0), loss, run, QUIET)
     return stage.schedule.batch * (STEPS - 1 - WARM_UP) / (starts[-1] - starts[WARM_UP])
 
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 
 import numpy as np
-import onnx
 import pytest
 from rich.progress import Progress
 from support.images import hand, hand_pixels, reread, saved
@@ -19,7 +18,6 @@ from boneage.models.choice import ModelChoice
 from boneage.models.method import Prediction, Weights
 from boneage.models.methods import method_names
 from boneage.models.model import load_model
-from boneage.models.torch_engine import TorchNetwork
 from boneage.pipeline import assess_image
 from boneage.reports.overlay import draw_overlay
 from boneage.settings.rules import Rule
@@ -71,8 +69,11 @@ def test_it_reads_a_turned_right_hand_alike_and_a_girl_younger(method):
     assert 10 < upright.bone_age_months - girl.bone_age_months < 40
 
 
+@pytest.mark.torch
 @each_method
 def test_torch_reads_as_onnx_runtime_does(method, aligned):
+    from boneage.models.torch_engine import TorchNetwork
+
     model, bundle = load_model(ModelChoice(method)), Bundle.chosen(ModelChoice(method))
     networks = {name: TorchNetwork.of(bundle, name, "cpu") for name in model.weights.networks}
     ages = [
@@ -119,8 +120,11 @@ def test_an_impossible_answer_is_never_reported(model, monkeypatch, months):
     assert "no possible bone age" in assess_image(hand(), model).assessment.reason
 
 
+@pytest.mark.torch
 def test_no_shipped_graph_computes_a_bias_that_would_stop_fusion():
-    for file in SHIPPED.rglob("*.onnx"):
+    import onnx
+
+    for file in SHIPPED.parent.rglob("*.onnx"):
         graph = onnx.load(file, load_external_data=False).graph
         stored = {each.name for each in graph.initializer}
         biases = {name for node in graph.node if node.op_type == "Conv" for name in node.input[2:]}

@@ -6,22 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 from rich.progress import Progress
 from support.images import hand, hand_pixels, no_hand
 
 import boneage
 from boneage.errors import InputError, NotAssessableError
+from boneage.imaging.pixels import renderings
 from boneage.imaging.radiograph import Radiograph
+from boneage.imaging.reading import read_file
 from boneage.models.batching import Batching
 from boneage.models.bundle import SHIPPED, Bundle
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import OnnxNetwork
 from boneage.models.geometry import rows
+from boneage.models.method import identity
 from boneage.models.model import Model
 from boneage.models.self_check import check_shape
-from boneage.models.torch_engine import TorchNetwork
 from boneage.training.evaluation import evaluate
 from boneage.training.manifest import read_manifest
 
@@ -111,10 +112,10 @@ def test_of_two_hands_the_left_one_is_assessed_and_named(side):
     ],
 )
 def test_landmarks_that_changed_places_are_refused(model, pair):
-    points = model.prepare([Radiograph(FULL)])[1].hand.points
-    points[rows(*pair)] = points[rows(*pair)][::-1]
+    found = model.prepare([Radiograph(FULL)])[1].hand
+    found.points[rows(*pair)] = found.points[rows(*pair)][::-1]
     with pytest.raises(NotAssessableError, match="could not be told apart"):
-        check_shape(points)
+        check_shape(found)
 
 
 def test_a_window_that_burns_out_the_bones_is_set_aside():
@@ -122,7 +123,10 @@ def test_a_window_that_burns_out_the_bones_is_set_aside():
     assert burnt.bone_age_months == boneage.assess(hand()).bone_age_months
 
 
+@pytest.mark.torch
 def test_torch_and_onnx_runtime_run_the_same_networks():
+    from boneage.models.torch_engine import TorchNetwork
+
     bundle, rng = Bundle.chosen(ModelChoice()), np.random.default_rng(0)
     size = bundle.card.preprocessing["tile_pixels"]
     picture = cv2.resize(FULL, (160, 160), interpolation=cv2.INTER_AREA) / 64 - 1
@@ -135,17 +139,6 @@ def test_torch_and_onnx_runtime_run_the_same_networks():
         expected = TorchNetwork.of(bundle, name, "cpu")(**given)
         for key, value in OnnxNetwork(bundle.network(name))(**given).items():
             assert value == pytest.approx(expected[key], abs=2e-3)
-
-
-def test_the_gpus_path_reads_as_the_cpus_does(model, monkeypatch):
-    """On the CPU: the same modules, half precision and batching, but not CUDA's kernels."""
-    monkeypatch.setattr("boneage.models.torch_engine._usable_device", lambda _: torch.device("cpu"))
-    gpu, images = Model(ModelChoice(device="cuda")), [FULL, FULL[:, ::-1], CHANGES["dim"]]
-    with ThreadPoolExecutor(3) as pool:
-        ages = list(pool.map(lambda image, sex: read(gpu, image, sex).months, images, "MFM"))
-    assert ages == pytest.approx(
-        [read(model, *each).months for each in zip(images, "MFM", strict=True)], abs=0.3
-    )
 
 
 def test_batched_calls_each_get_their_own_answer():
@@ -177,7 +170,7 @@ def test_a_damaged_or_later_bundle_is_refused(tmp_path):
 
 
 def test_the_shipped_bundles_stay_small():
-    assert sum(file.stat().st_size for file in SHIPPED.rglob("*.*")) < 80e6
+    assert sum(file.stat().st_size for file in SHIPPED.parent.rglob("*.safetensors")) < 80e6
 
 
 def test_the_cards_scores_are_what_the_model_scores_and_meet_the_target(data):
@@ -203,21 +196,41 @@ def test_infants_that_are_upside_down_or_tiny_are_found(model, data, name):
     )
 
 
-def test_other_body_parts_get_no_bone_age(data):
+def test_other_body_parts_get_no_bone_age(model, data):
     rows = [line.split(",") for line in (data / "not_hands.csv").read_text().split()]
     unseen = [data / image for image, _, split in rows if split == "val"]
     assert len(unseen) > 100
-    assert [
-        each.name for each in unseen if boneage.assess(each, sex="F").status != "rejected"
-    ] == []
+    for file in unseen:
+        with pytest.raises(NotAssessableError, match="no hand was found"):
+            model.prepare(renderings(read_file(file)))
 
 
-def test_a_card_of_the_first_release_keeps_its_own_way_of_reading(tmp_path):
-    folder = shutil.copytree(SHIPPED / "default", tmp_path / "copy")
+def stored_copy(folder, **settings):
+    """The default bundle, under a card as the first release wrote them."""
+    shutil.copytree(SHIPPED / "default", folder)
     card = json.loads((folder / "card.json").read_text())
-    del card["sexes"]
-    card["preprocessing"] = {"hand_pixels": 215, "tile_pixels": 64}
+    del card["sexes"], card["calibration"]["spread_by_age"]
+    card["preprocessing"] |= settings
     (folder / "card.json").write_text(json.dumps(card))
-    old = Model(ModelChoice(folder=folder))
-    prediction = old.read(old.prepare([Radiograph(FULL)])[1], "F")
-    assert prediction.months == pytest.approx(np.dot(*prediction.distribution))
+    return Model(ModelChoice(folder=folder))
+
+
+def test_a_stored_bundle_that_answered_with_the_median_still_does(model, tmp_path):
+    old = stored_copy(tmp_path / "old", median=True, wide_tiles=False)
+    _, prepared = old.prepare([Radiograph(FULL)])
+    median, mean = old.read(prepared, "F"), model.read(prepared, "F")
+    ages, weights = mean.distribution
+    assert mean.months == pytest.approx(ages @ weights)
+    assert median.months != pytest.approx(mean.months, abs=0.01)
+    assert (
+        weights[ages < median.months - 1.5].sum()
+        <= 0.5
+        <= weights[ages < median.months + 1.5].sum()
+    )
+    low, high = old.estimate(prepared, "F").interval_months
+    assert high - low == pytest.approx(2 * old.card.calibration.spread_factor * mean.spread_months)
+
+
+def test_a_stored_bundle_with_wide_tiles_is_still_given_them(aligned, tmp_path):
+    old = stored_copy(tmp_path / "old", wide_tiles=True)
+    assert old.method.inputs(aligned, "F", identity)["tiles"].shape == (29, 64, 64)

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from support.images import hand_pixels
 from support.servers import records, run
@@ -29,7 +31,7 @@ def test_scores_of_a_worked_case(model):
         "M": -3.5,
         "F": 11.5,
     }
-    assert [each["mae_months"] for each in scores["by_age"].values()] == [25, 3, 10, 2]
+    assert [each["mae_months"] for each in scores["by_age"].values()] == [25, 6.5, 2]
 
 
 def test_calibration_finds_each_sexs_bias_and_the_normal_quantile():
@@ -43,6 +45,31 @@ def test_calibration_finds_each_sexs_bias_and_the_normal_quantile():
     assert calibration.offsets_months == pytest.approx({"M": 3, "F": -5}, abs=0.3)
     assert calibration.spread_factor == pytest.approx(1.645, abs=0.05)
     assert fit_calibration(predictions[:4000], 24, {"F": -1.5}).offsets_months["F"] == -1.5
+
+
+def test_the_interval_holds_nine_in_ten_at_every_age():
+    rng = np.random.default_rng(0)
+    ages = rng.uniform(20, 200, 4000)
+    labels = ages + rng.normal(0, np.interp(ages, (20, 100, 200), (3, 11, 4)))
+    predictions = [(Prediction(age), "M", label) for age, label in zip(ages, labels, strict=True)]
+    calibration = fit_calibration(predictions[::2], 24, {})
+    low, high = np.array([calibration.interval(age, 1, "M") for age in ages]).T
+    covered = (low <= labels) & (labels <= high)
+    for band in range(5):
+        assert 0.86 < covered[1::2][ages[1::2] // 40 == band].mean() < 0.94
+
+
+@given(st.floats(-24, 264), st.floats(0, 60), st.sampled_from([("M", 228), ("F", 216)]))
+def test_age_and_interval_stay_inside_the_atlas(model, months, spread, oldest):
+    sex, last = oldest
+    age = model.card.calibration.age(months, sex)
+    low, high = model.card.calibration.interval(age, spread, sex)
+    assert 0 <= low <= age <= high <= last
+
+
+def test_one_mistyped_label_does_not_move_an_offset():
+    predictions = [(Prediction(100), "M", label) for label in [100] * 30 + [10]]
+    assert fit_calibration(predictions, 24, {}).offsets_months["M"] == 0
 
 
 def manifest(folder, labels):

@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -15,13 +14,16 @@ import boneage
 from boneage.errors import InputError
 from boneage.models import methods
 from boneage.models.bundle import SHIPPED
+from boneage.models.choice import ModelChoice
 from boneage.models.methods import method_named, method_names, recipe_for
+from boneage.models.model import Model
 from boneage.models.recipe import Example
+from boneage.pipeline import assess_image
 from boneage.training import loop
-from boneage.training.batches import Batches
 from boneage.training.distributed import Process
 from boneage.training.initial_weights import InitialWeights
 from boneage.training.manifest import read_manifest
+from boneage.training.samples import StageSamples
 from boneage.training.train import Options, train
 
 pytestmark = pytest.mark.torch
@@ -42,14 +44,13 @@ PAPERS = [
 
 def stepped(method, stage, aligned, monkeypatch, tmp_path):
     """One step on two hands must move the network's weights."""
-    monkeypatch.setattr(loop, "_save", lambda *_: None)
+    monkeypatch.setattr(loop.Checkpoint, "save", lambda *_: None)
     network = method.build(stage.network, pretrained=False)
     first, *_, last = (each for each in network.parameters() if each.requires_grad)
     before = [first.detach().clone(), last.detach().clone()]
-    stage = replace(stage, schedule=replace(stage.schedule, batch=2))
-    batches = Batches(stage, [Example(aligned, "M", 120), Example(aligned, "F", 170)], 0, 1)
-    run = loop.Run("", 1, stage.schedule, 0, Process("cpu"), tmp_path / "none")
-    loop.fit(lambda: network, batches, stage.loss, run, QUIET)
+    samples = StageSamples(stage, [Example(aligned, "M", 120), Example(aligned, "F", 170)], 0)
+    run = loop.Run("", 1, 2, stage.schedule, 0, Process("cpu"), tmp_path / "none")
+    loop.fit(lambda: network, samples, stage.loss, run, QUIET)
     assert not all(map(torch.equal, before, (first, last)))
 
 
@@ -115,6 +116,7 @@ def test_two_processes_learn_from_an_archive_of_reports(archive):
     card = json.loads((out / "card.json").read_text())
     assert (card["data"]["training_hands"], card["data"]["validation_hands"]) == (4, 2)
     assert (card["training"]["processes"], card["training"]["steps"]) == (2, 3)
+    assert card["training"]["earlier"][-1]["epochs"] == 3, "the shipped model's own run"
     assert boneage.assess(hand(), model=out).method == "maal"
 
 
@@ -138,13 +140,13 @@ def test_the_guides_one_module_is_a_whole_method(archive, monkeypatch):
     )
     monkeypatch.setattr(methods, "__path__", [*methods.__path__, str(archive.parent)])
     with pytest.raises(InputError, match="no method 'carpals-only'"):
-        boneage.assess(hand(), method="carpals-only")
-    result = trained(archive, "carpals-only", start="random")[1]()
+        Model(ModelChoice("carpals-only"))
+    out, _ = trained(archive, "carpals-only", start="random")
+    model = Model(ModelChoice(folder=out))
+    result = assess_image(hand(), model).assessment
     assert (result.method, [each.name for each in result.regions]) == ("carpals-only", ["carpals"])
-    assert (
-        "trained on no female hands"
-        in boneage.assess(hand(), sex="F", model=archive.parent / "out").reason
-    )
+    girl = assess_image(hand(PatientSex="F"), model).assessment
+    assert "trained on no female hands" in girl.reason
 
 
 @pytest.mark.parametrize(

@@ -17,22 +17,22 @@ from boneage.imaging.radiograph import Radiograph
 from boneage.models.bundle import StoredNetwork, network_files
 from boneage.models.engine import OnnxNetwork
 from boneage.models.geometry import hand_length
+from boneage.models.projection import CLASSES, SIZE, classify
 from boneage.models.schedule import Schedule
 from boneage.training import loop
 from boneage.training.average_hand import average_hand
 from boneage.training.distributed import Process
 from boneage.training.manifest import read_manifest
 from boneage.training.region_labels import read_region_labels
+from boneage.training.train_projection import Sample, train_projection
 
 pytestmark = pytest.mark.torch
 QUIET = Progress(disable=True)
 
 
 def fitted(folder, stop_at=None, identity="run"):
-    def batch(step, rng):
-        if step == stop_at:
-            raise KeyboardInterrupt
-        return {"x": rng.normal(size=(4, 2, 8, 8)).astype(np.float32)}
+    def sample(number):
+        return {"x": np.random.default_rng(number).normal(size=(2, 8, 8)).astype(np.float32)}
 
     def build():
         return nn.Sequential(
@@ -40,10 +40,14 @@ def fitted(folder, stop_at=None, identity="run"):
         )
 
     def loss(network, batch):
+        if round(30 * float(batch["progress"])) == stop_at:
+            raise KeyboardInterrupt
         return (network(batch["x"]).float() - 1).square().mean()
 
-    run = loop.Run(identity, 30, Schedule(1, rate=1e-2), 7, Process("cpu"), folder / "checkpoint")
-    return loop.fit(build, batch, loss, run, QUIET).state_dict()
+    run = loop.Run(
+        identity, 30, 4, Schedule(1, rate=1e-2), 7, Process("cpu"), folder / "checkpoint"
+    )
+    return loop.fit(build, sample, loss, run, QUIET).state_dict()
 
 
 def test_a_resumed_run_equals_one_that_never_stopped(tmp_path, monkeypatch):
@@ -156,3 +160,18 @@ def test_an_average_of_turned_and_mirrored_hands_is_that_hand(model):
     )
     with pytest.raises(InputError, match="needs 20 hands"):
         average_hand(hands[:19])
+
+
+def test_the_projection_classifier_can_be_trained_again(tmp_path):
+    pictures = np.random.default_rng(0).normal(size=(len(CLASSES), SIZE, SIZE)).astype("f")
+    pictures *= np.array([0, 1, 3, 9], "f")[:, None, None]
+    samples = [
+        Sample(picture, label, f"{label} {copy}", plain=True)
+        for copy in range(3)
+        for picture, label in zip(pictures, CLASSES, strict=True)
+    ]
+    counts = train_projection(samples, tmp_path, QUIET, pretrained=False)
+    assert sum(counts.values()) == len(samples)
+    files = [(tmp_path / file).read_bytes() for file in network_files("projection")]
+    stored = OnnxNetwork(StoredNetwork.parse(*files))
+    assert classify(pictures[-1], stored).cast > classify(pictures[0], stored).cast

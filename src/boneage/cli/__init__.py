@@ -31,6 +31,8 @@ for study in (
     research.calibrate,
     research.train,
     research.train_locator,
+    research.train_projection,
+    research.export_monai,
     research.average_hand,
     research.atlas,
 ):

@@ -1,4 +1,4 @@
-"""`boneage evaluate`, `calibrate`, `train`, `train-locator`, `average-hand` and `atlas`."""
+"""The commands that score, calibrate, train and export models."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -173,6 +173,44 @@ def train_locator(
             progress=progress,
         )
     say(f"Wrote the locator to {out}. Use it with boneage train --locator {out}")
+
+
+def train_projection(
+    manifest: Manifest,
+    films: Annotated[Path, Option(metavar="FILE", help="A table of `image` and `view`.")],
+    not_hands: Annotated[Path, Option(metavar="FILE", help="A table of other body parts.")],
+    out: Annotated[Path, Option(metavar="DIR")],
+    images: Images = None,
+    hands: Annotated[int, Option(min=10, metavar="N", help="To take from the manifest.")] = 1000,
+    seed: Seed = 0,
+) -> None:
+    """Train the classifier of PA, oblique and cast films, which the package ships."""
+    require_torch("training")
+    from boneage.training import train_projection as training
+    from boneage.training.train_locator import other_body_parts
+
+    others = other_body_parts(not_hands)
+    samples = training.samples_of(_cases(manifest, images), films, others, hands, seed)
+    with progress_bars() as progress:
+        counts = training.train_projection(samples, out, progress)
+    rows = [[*pair, str(count)] for pair, count in sorted(counts.items())]
+    say_table(["Label", "Class, when left out", "Films"], rows)
+    say(f"Wrote the classifier to {out}")
+
+
+def export_monai(
+    out: Annotated[Path, Option(metavar="DIR", help="For the MONAI bundle.")],
+    method: options.Method = None,
+    model: options.Model = None,
+) -> None:
+    """Write a model as a MONAI bundle."""
+    require_torch("exporting")
+    from boneage.models.bundle import Bundle
+    from boneage.training.monai_bundle import export
+
+    bundle = Bundle.chosen(ModelChoice(method, model))
+    export(bundle, out)
+    say(f"Wrote model {bundle.card.version} to {out}. Its docs/README.md says how to run it.")
 
 
 def average_hand(

@@ -2,12 +2,44 @@
 
 import cv2
 import numpy as np
+from monai.transforms.compose import Compose, OneOf
+from monai.transforms.intensity.array import (
+    NormalizeIntensity,
+    RandAdjustContrast,
+    RandGaussianNoise,
+    RandGaussianSharpen,
+    RandGaussianSmooth,
+    ScaleIntensity,
+)
 
 from boneage.models.alignment import AlignedHand
 from boneage.models.geometry import Array, View
 from boneage.models.method import Jitter
 
 _WIDEST_JITTERED = 80
+_BLUR, _RADIUS, _NONE = (0.3, 0.9), (1.2, 1.2), (0.1, 0.1)
+_EXPOSURE = Compose(
+    [
+        RandAdjustContrast(prob=1, gamma=(0.6, 1.5)),
+        OneOf(
+            [
+                RandGaussianSmooth(_BLUR, _BLUR, prob=0.5),
+                RandGaussianSharpen(
+                    sigma1_x=_NONE,
+                    sigma1_y=_NONE,
+                    sigma2_x=_RADIUS,
+                    sigma2_y=_RADIUS,
+                    alpha=(0.2, 1),
+                    prob=0.5,
+                ),
+            ]
+        ),
+        NormalizeIntensity(),
+        # Mostly slight, and now and then as much as the self-check lets through.
+        OneOf([RandGaussianNoise(prob=0.35, std=0.05), RandGaussianNoise(prob=0.35, std=0.18)]),
+        ScaleIntensity(),
+    ]
+)
 
 
 def augmented(hand: AlignedHand, rng: np.random.Generator) -> AlignedHand:
@@ -37,23 +69,9 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 
 def vary_exposure(image: Array, rng: np.random.Generator) -> Array:
-    """The image as another detector might show it: other gamma, sharpness and noise."""
-    low, high = float(image.min()), float(image.max())
-    scaled = (image.astype(np.float32) - low) / max(high - low, 1e-6)
-    augmented: Array = cv2.pow(scaled, log_uniform(rng, 0.6, 1.6))
-    choice = rng.random()
-    if choice < 0.25:
-        augmented = cv2.GaussianBlur(augmented, (0, 0), rng.uniform(0.3, 0.9))
-    elif choice < 0.5:
-        amount = rng.uniform(0.2, 1)
-        augmented = cv2.addWeighted(
-            augmented, 1 + amount, cv2.GaussianBlur(augmented, (0, 0), 1.2), -amount, 0
-        )
-    if rng.random() < 0.35:
-        # Mostly slight, and now and then as much as the self-check lets through.
-        level = 0.18 * rng.random() ** 2 * float(augmented.std())
-        augmented = augmented + level * rng.standard_normal(augmented.shape, dtype=np.float32)
-    return augmented
+    """From 0 to 1, as another detector might show the image: other gamma, sharpness and noise."""
+    _EXPOSURE.set_random_state(int(rng.integers(2**32)))
+    return np.asarray(_EXPOSURE(image.astype(np.float32)[None])[0])
 
 
 def vary_compression(image: Array, rng: np.random.Generator) -> Array:

@@ -10,10 +10,12 @@ from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError
 from safetensors.numpy import load
 
+from boneage.clinical.standards import STANDARD_MONTHS
 from boneage.clinical.subject import SEXES, Sex
 from boneage.errors import InputError, explain
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
@@ -30,14 +32,31 @@ class _Record(BaseModel):
 
 
 class Calibration(_Record):
-    """The age is the network's plus the sex's offset.
+    """The age is the network's plus the sex's offset. Age and interval stay inside the atlas.
 
-    The 90% interval is that age plus or minus `spread_factor` times the predicted spread.
+    Half the 90% interval is the predicted spread, times `spread_factor`, times a multiplier that
+    `spread_by_age` gives at some estimated ages.
     """
 
     offsets_months: dict[Sex, float]
     spread_factor: float
     youngest_months: float
+    spread_by_age: tuple[tuple[float, float], ...] = Field(((0, 1),), min_length=1)
+
+    def age(self, months: float, sex: Sex) -> float:
+        return _inside_atlas(months + self.offsets_months.get(sex, 0.0), sex)
+
+    def multiplier(self, age: float) -> float:
+        ages, multipliers = zip(*self.spread_by_age, strict=True)
+        return float(np.interp(age, ages, multipliers))
+
+    def interval(self, age: float, spread_months: float, sex: Sex) -> tuple[float, float]:
+        half = self.spread_factor * self.multiplier(age) * spread_months
+        return _inside_atlas(age - half, sex), _inside_atlas(age + half, sex)
+
+
+def _inside_atlas(months: float, sex: Sex) -> float:
+    return float(min(max(months, 0), STANDARD_MONTHS[sex][-1]))
 
 
 class Card(_Record):

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from boneage.errors import NotAssessableError
+from boneage.clinical.anatomy import REGIONS
 from boneage.models.engine import Network
 from boneage.models.geometry import (
+    FOREARM,
     Array,
     View,
     edge_level,
@@ -27,6 +28,11 @@ _MOST_LOOKS = 5
 _WORTH_A_LOOK = 0.05
 _LEAST_PROBABILITY = 0.9
 _LEAST_CERTAINTY = 0.8
+# All but 2% of the validation hands reach this.
+_USUAL_CERTAINTY = 0.985
+# The landmarks of the radius and ulna lie in the metaphysis, so their growth plates are still in
+# view when the landmarks are just on the image's edge.
+_LEAST_VISIBLE_LOGITS = np.where(np.isin(np.arange(len(REGIONS)), FOREARM), -2, 0)
 
 
 @dataclass(frozen=True)
@@ -40,15 +46,13 @@ class Hand:
     probability: float
     certainty: float
 
-
-def locate(image: Array, network: Network) -> Hand:
-    """The hand in a float32 image."""
-    if hand := search(image, network, first_views(image)):
-        return hand
-    raise NotAssessableError("no hand was found in the image")
+    @property
+    def is_sure(self) -> bool:
+        return self.certainty >= _USUAL_CERTAINTY
 
 
 def search(image: Array, network: Network, starts: list[View]) -> Hand | None:
+    """The first hand on which the looks settle, in a float32 image."""
     fill = edge_level(image)
 
     def look(view: View, *, inverted: bool) -> Hand:
@@ -58,7 +62,7 @@ def search(image: Array, network: Network, starts: list[View]) -> Hand | None:
         return Hand(
             points=transform(matrix, seen["points"]),
             sizes=np.exp(seen["log_sizes"]),
-            visible=seen["visible"] > 0,
+            visible=seen["visible"] > _LEAST_VISIBLE_LOGITS,
             inverted=inverted != bool(seen["verdict"][1] > 0),
             probability=float(0.5 + 0.5 * np.tanh(seen["verdict"][0] / 2)),
             certainty=float(seen["certainty"].mean()),

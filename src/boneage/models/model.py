@@ -1,6 +1,6 @@
 """A bundle, loaded and ready to read hands."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from boneage.clinical.anatomy import REGIONS, REPORTED_REGIONS
@@ -15,20 +15,24 @@ from boneage.models.choice import ModelChoice, require_torch
 from boneage.models.engine import Network, OnnxNetwork
 from boneage.models.method import Prediction, Weights
 from boneage.models.methods import method_of
-from boneage.models.preprocessing import Prepared, prepare
+from boneage.models.preprocessing import Prepared, Preprocessor
+from boneage.models.projection import load_classifier
 
 _POSSIBLE_MONTHS = (-24, 264)
 
 
 class Model:
-    def __init__(self, choice: ModelChoice) -> None:
+    def __init__(self, choice: ModelChoice, networks: Mapping[str, Network] | None = None) -> None:
+        """`networks`, the locator among them, take the place of the bundle's own."""
         bundle = Bundle.chosen(choice)
         self.card, self.method = bundle.card, method_of(bundle.card)
-        self._locator = load_network(bundle, LOCATOR, choice)
-        self.weights = load_weights(bundle, choice)
+        locator = networks[LOCATOR] if networks else load_network(bundle, LOCATOR, choice)
+        classifier = load_classifier(choice.threads)
+        self._preprocess = Preprocessor(locator, classifier, self.method.hand_pixels)
+        self.weights = load_weights(bundle, choice, networks)
 
     def prepare(self, renderings: Iterable[Radiograph]) -> tuple[Radiograph, Prepared]:
-        return prepare(renderings, self._locator, self.method.hand_pixels)
+        return self._preprocess(renderings)
 
     def read(self, prepared: Prepared, sex: Sex) -> Prediction:
         if sex not in self.card.sexes:
@@ -46,15 +50,9 @@ class Model:
         self, prepared: Prepared, sex: Sex, prediction: Prediction | None = None
     ) -> Estimate:
         """Calibrated, and in the source's pixels. Pass the prediction if it is at hand."""
-        prediction, calibration = prediction or self.read(prepared, sex), self.card.calibration
-
-        def corrected(months: float) -> float:
-            return max(0.0, months + calibration.offsets_months.get(sex, 0.0))
-
-        months, half = (
-            corrected(prediction.months),
-            calibration.spread_factor * prediction.spread_months,
-        )
+        prediction = prediction or self.read(prepared, sex)
+        calibration = self.card.calibration
+        months = calibration.age(prediction.months, sex)
         boxes = dict(zip(REGIONS, prepared.boxes(), strict=True))
         regions = [
             (name, boxes[name], prediction.region_months[name])
@@ -63,9 +61,9 @@ class Model:
         ] + [(area.name, prepared.box_of(area.view), area.months) for area in prediction.areas]
         return Estimate(
             months=months,
-            interval_months=(max(0.0, months - half), months + half),
+            interval_months=calibration.interval(months, prediction.spread_months, sex),
             regions=tuple(
-                Region(name, box, None if age is None else round(corrected(age), 1))
+                Region(name, box, None if age is None else round(calibration.age(age, sex), 1))
                 for name, box, age in regions
             ),
             younger_than_training=months < calibration.youngest_months,
@@ -77,9 +75,13 @@ def load_model(choice: ModelChoice) -> Model:
     return Model(choice)
 
 
-def load_weights(bundle: Bundle, choice: ModelChoice) -> Weights:
+def load_weights(
+    bundle: Bundle, choice: ModelChoice, given: Mapping[str, Network] | None = None
+) -> Weights:
     names = method_of(bundle.card).network_names()
-    networks = {name: load_network(bundle, name, choice) for name in names}
+    networks = {
+        name: given[name] if given else load_network(bundle, name, choice) for name in names
+    }
     return Weights(networks, bundle.arrays(ARRAYS) if bundle.has_arrays else {})
 
 
@@ -90,5 +92,6 @@ def load_network(bundle: Bundle, name: str, choice: ModelChoice) -> Network:
     require_torch(f"the {bundle.card.preset} preset")
     from boneage.models.torch_engine import TorchNetwork
 
-    network = TorchNetwork.of(bundle, name, choice.device, half=not on_cpu)
+    # In half precision the locator may pick another peak, which moves the tiles and the age.
+    network = TorchNetwork.of(bundle, name, choice.device, half=not on_cpu and name != LOCATOR)
     return network if on_cpu else Batching(network)

@@ -3,9 +3,9 @@
 import torch
 from torch import nn
 
-from boneage.errors import InputError
-from boneage.models.bundle import LOCATOR, Bundle
+from boneage.models.bundle import LOCATOR, Bundle, Card
 from boneage.models.choice import ModelChoice
+from boneage.models.cuda import usable_device
 from boneage.models.geometry import Array
 from boneage.models.methods import method_of
 from boneage.models.networks.locator import LocatorNetwork
@@ -17,14 +17,12 @@ class TorchNetwork:
 
     def __init__(self, module: nn.Module, device: str, *, half: bool = False) -> None:
         self._half = half
-        self._device = _usable_device(device)
+        self._device = usable_device(device)
         self._module = module.to(self._device).eval()
 
     @classmethod
     def of(cls, bundle: Bundle, name: str, device: str, *, half: bool = False) -> "TorchNetwork":
-        method = method_of(bundle.card)
-        module = LocatorNetwork() if name == LOCATOR else method.build(name, pretrained=False)
-        return cls(restore_network(module, bundle.arrays(name)), device, half=half)
+        return cls(restored(bundle, name), device, half=half)
 
     def __call__(self, **inputs: Array) -> dict[str, Array]:
         tensors = {name: torch.from_numpy(each).to(self._device) for name, each in inputs.items()}
@@ -33,16 +31,14 @@ class TorchNetwork:
         return {name: each.float().cpu().numpy() for name, each in outputs._asdict().items()}
 
 
+def untrained(card: Card, name: str) -> nn.Module:
+    return LocatorNetwork() if name == LOCATOR else method_of(card).build(name, pretrained=False)
+
+
+def restored(bundle: Bundle, name: str) -> nn.Module:
+    return restore_network(untrained(bundle.card, name), bundle.arrays(name))
+
+
 def training_device(name: str | None) -> str:
     choice = ModelChoice(device=name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    return str(_usable_device(choice.device))
-
-
-def _usable_device(name: str) -> torch.device:
-    device = torch.device(name)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"the device {name} is not there: torch sees {torch.cuda.device_count()} GPU(s); "
-            "use --device cpu"
-        )
-    return device
+    return str(usable_device(choice.device))

@@ -13,6 +13,7 @@ from boneage.errors import InputError
 from boneage.imaging.radiograph import Radiograph
 from boneage.models.bundle import Bundle, Calibration, Card, check_unused, version_of, write_card
 from boneage.models.choice import ModelChoice
+from boneage.models.geometry import Array
 from boneage.models.method import Prediction
 from boneage.models.model import Model
 from boneage.training.cases import each_case
@@ -22,6 +23,8 @@ from boneage.training.manifest import Case
 _LEAST_HANDS = 30
 # An offset is held to its former value as if by this many hands, since few give a noisy one.
 _PRIOR_HANDS = 20
+_KNOTS_MONTHS = range(24, 217, 24)
+_PRIOR_HANDS_AT_A_KNOT = 3
 
 
 def fit_calibration(
@@ -38,16 +41,31 @@ def fit_calibration(
     for sex in SEXES:
         prior = [former.get(sex, 0)] * _PRIOR_HANDS
         offsets[sex] = round(float(np.mean([*misses[credible & (sexes == sex)], *prior])), 2)
-    ratios = sorted(
-        abs(label - prediction.months - offsets[sex]) / prediction.spread_months
-        for prediction, sex, label in predictions
+    offset_only = Calibration(
+        offsets_months=offsets, spread_factor=1, youngest_months=youngest_months
     )
+    ages = np.array([offset_only.age(each.months, sex) for each, sex, _ in predictions])
+    labels = np.array([label for _, _, label in predictions])
+    ratios = np.abs(labels - ages) / [each.spread_months for each, _, _ in predictions]
+    by_age = offset_only.model_copy(update={"spread_by_age": _spread_by_age(ages, ratios)})
+    ratios = np.sort(ratios / [by_age.multiplier(age) for age in ages])
     # Split conformal: the least factor with which the interval holds 90% of new labels.
     rank = min(math.ceil(0.9 * (len(ratios) + 1)), len(ratios))
-    factor = round(ratios[rank - 1], 3)
-    return Calibration(
-        offsets_months=offsets, spread_factor=factor, youngest_months=youngest_months
-    )
+    return by_age.model_copy(update={"spread_factor": round(float(ratios[rank - 1]), 3)})
+
+
+def _spread_by_age(ages: Array, ratios: Array) -> tuple[tuple[float, float], ...]:
+    """The 90th percentile of the ratios near each age, over that of all; 1 where few are near."""
+    overall, pairs = np.quantile(ratios, 0.9), []
+    for knot in _KNOTS_MONTHS:
+        weights = np.clip(1 - np.abs(ages - knot) / _KNOTS_MONTHS.step, 0, 1)
+        multiplier = 1.0
+        if weights.any() and overall > 0:
+            near = np.quantile(ratios, 0.9, weights=weights, method="inverted_cdf")
+            trust = weights.sum() / (weights.sum() + _PRIOR_HANDS_AT_A_KNOT)
+            multiplier += trust * (near / overall - 1)
+        pairs.append((float(knot), round(float(multiplier), 3)))
+    return tuple(pairs)
 
 
 def recalibrate(choice: ModelChoice, cases: Sequence[Case], out: Path, progress: Progress) -> Card:

@@ -44,10 +44,13 @@ class Evaluation:
     method_scores: Mapping[str, float] = field(default_factory=dict)
 
     def scores(self) -> dict[str, Any]:
-        """As `evaluate --json` prints them. Age groups go by the label."""
+        """As `evaluate --json` prints them. Age groups go by the estimate.
+
+        Grouped by a noisy label, even a perfect model would seem drawn toward the middle.
+        """
         by_sex = {sex: [each for each in self.scored if each.case.sex == sex] for sex in SEXES}
         by_age = {
-            name: [each for each in self.scored if low <= each.case.months < high]
+            name: [each for each in self.scored if low <= each.estimate.months < high]
             for name, (low, high) in _AGE_GROUPS.items()
         }
         return {

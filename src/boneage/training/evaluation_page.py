@@ -89,10 +89,12 @@ def _calibration(scored: list[Scored]) -> Chart:
 
 
 def _interval_widths(scored: list[Scored]) -> Chart:
-    pairs = [
-        (each.estimate.interval_months[1] - each.estimate.months, abs(each.error))
+    # The longer side, since the atlas's range may cut the other short.
+    halves = [
+        np.abs(np.subtract(each.estimate.interval_months, each.estimate.months)).max()
         for each in scored
     ]
+    pairs = [(half, abs(each.error)) for half, each in zip(halves, scored, strict=True)]
     return _against_diagonal(
         "Calibration of the interval",
         "Hands are grouped by their interval's width. Above the line, it was too narrow.",

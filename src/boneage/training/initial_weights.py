@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 import torch
+from pydantic import JsonValue
 from torch import nn
 
 from boneage.clinical.subject import Sex
@@ -50,6 +51,15 @@ class InitialWeights:
     @property
     def sexes(self) -> set[Sex]:
         return set(self.bundle.card.sexes) if self.bundle and self.fine_tunes else set()
+
+    @property
+    def history(self) -> list[JsonValue]:
+        """Each run that these weights have been through, oldest first."""
+        if self.bundle is None:
+            return []
+        last = dict(self.bundle.card.training)
+        earlier = last.pop("earlier", [])
+        return [*(earlier if isinstance(earlier, list) else [earlier]), last]
 
     def check(self, method: Method) -> None:
         """That there is something to start from."""

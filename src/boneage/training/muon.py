@@ -17,8 +17,8 @@ _ADAMW_RMS = 0.2
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
-        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -28,9 +28,10 @@ class Muon(torch.optim.Optimizer):
                 continue
             average = self.state[weight].setdefault("momentum_buffer", torch.zeros_like(weight))
             average.lerp_(weight.grad, 1 - _MOMENTUM)
-            update = _orthogonalised(weight.grad.lerp(average, _MOMENTUM))
+            matrix = _orthogonalised(weight.grad.lerp(average, _MOMENTUM).flatten(1))
             weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update, alpha=group["lr"] * _ADAMW_RMS * max(weight.shape) ** 0.5)
+            size = group["lr"] * _ADAMW_RMS * max(matrix.shape) ** 0.5
+            weight.sub_(matrix.reshape(weight.shape), alpha=size)
 
 
 def _orthogonalised(matrix: Tensor) -> Tensor:

@@ -35,9 +35,10 @@ from boneage.models.method import Method, Weights
 from boneage.models.methods import method_named, recipe_for
 from boneage.models.model import load_weights
 from boneage.models.networks.storage import store_graph, store_weights
+from boneage.models.preprocessing import Preprocessor
+from boneage.models.projection import load_classifier
 from boneage.models.recipe import Example, Stage
 from boneage.models.torch_engine import TorchNetwork
-from boneage.training.batches import Batches
 from boneage.training.calibration import fit_calibration
 from boneage.training.distributed import Process
 from boneage.training.examples import load_examples, predictions_of
@@ -45,6 +46,7 @@ from boneage.training.initial_weights import InitialWeights
 from boneage.training.label_check import check_labels
 from boneage.training.loop import Run, fit
 from boneage.training.manifest import Case
+from boneage.training.samples import StageSamples
 from boneage.training.split import split_by_patient
 
 _FINE_TUNING_SHARE = 0.2
@@ -90,8 +92,9 @@ def train(
     def examples_of(chosen: Sequence[Case], role: str) -> tuple[list[Example], str]:
         key = _fingerprint(chosen, checksum(locator[1]), method.hand_pixels)
         network = OnnxNetwork(StoredNetwork.parse(*locator), threads=1)
-        cache = scratch / f"{key}.hands"
-        if found := load_examples(chosen, network, method.hand_pixels, cache, progress):
+        preprocess = Preprocessor(network, load_classifier(1), method.hand_pixels)
+        found = load_examples(chosen, preprocess, scratch / key, progress)
+        if found:
             return found, key
         raise InputError(f"none of the {len(chosen)} {role} image(s) holds a usable hand")
 
@@ -120,17 +123,18 @@ def train(
         run = Run(
             identity=f"{key} {method!r} {start.name} {options.seed} {process.world_size}",
             steps=schedule.steps or math.ceil(schedule.epochs * max(1, most / schedule.batch)),
+            batch=min(schedule.batch, max(len(share), 2)),
             schedule=schedule,
             seed=options.seed,
             process=process,
-            checkpoint=scratch / f"{stage.network}.checkpoint",
+            checkpoint=scratch / f"{stage.network}.pt",
             # The checkpoint is the main process's, and the others remember other hands.
             memory=stage.memory if process.is_main else {},
         )
         progress.log(f"Training the network {stage.network}")
         networks[stage.network] = fit(
             partial(start.build, method, stage.network),
-            Batches(stage, share, options.seed, run.steps),
+            StageSamples(stage, share, options.seed, process.rank),
             stage.loss,
             run,
             progress,
@@ -172,6 +176,7 @@ def train(
             "seed": options.seed,
             "device": process.device,
             "processes": process.world_size,
+            "earlier": start.history,
         },
         scores={},
         licence=_LICENCE,

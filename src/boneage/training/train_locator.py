@@ -57,19 +57,21 @@ def train_locator(
     pretrained: bool,
     progress: Progress,
 ) -> None:
-    def batch(_step: int, rng: np.random.Generator) -> dict[str, Array]:
-        samples = [draw_sample(hands, others, rng) for _ in range(_PICTURES_PER_STEP)]
-        return {name: np.stack([each[name] for each in samples]) for name in samples[0]}
+    def sample(number: int) -> dict[str, Array]:
+        return draw_sample(hands, others, np.random.default_rng([seed, number]))
 
     run = Run(
         identity=f"locator {len(hands)} {len(others)} {seed} {pretrained}",
         steps=steps,
+        batch=_PICTURES_PER_STEP,
         schedule=Schedule(epochs=1, rate=2e-3, optimiser="adamw", weight_decay=0.05),
         seed=seed,
         process=Process(device),
-        checkpoint=out / "checkpoint.safetensors",
+        checkpoint=out / "checkpoint.pt",
     )
-    network = fit(lambda: LocatorNetwork(pretrained=pretrained), batch, locator_loss, run, progress)
+    network = fit(
+        lambda: LocatorNetwork(pretrained=pretrained), sample, locator_loss, run, progress
+    )
     store_weights(network, out, LOCATOR)
     store_graph(network, {"pictures": np.zeros((1, 1, SIZE, SIZE), np.float32)}, out, LOCATOR)
     run.checkpoint.unlink()
