@@ -76,8 +76,8 @@ def test_mature_and_very_young_hands_are_assessed_with_a_warning():
 @pytest.mark.parametrize(
     ("carpals", "fingers", "warnings"),
     [
-        (90, 120, ["the carpals read 30 months younger than the short bones"]),
-        (144, 120, ["the carpals read 24 months older than the short bones"]),
+        (90, 120, ["the hand reads 30 months younger in the carpals than in the short bones"]),
+        (144, 120, ["the hand reads 24 months older in the carpals than in the short bones"]),
         (100, 120, []),
         (160, 190, []),
     ],

@@ -200,8 +200,9 @@ def test_the_bone_age_can_be_read_back_from_any_impression(months, age, z_score,
     weight = round(17 * (height / 100) ** 2, 1)
     child = replace(BOY, typed_age_months=age, height_cm=height, weight_kg=weight, side="left")
     prior = Visit("2025-06-01", max(0, age - 12), max(0, months - 14), "v0", False, height - 5)
-    carpals = (Region("carpals", (0, 0, 1, 1), months + 7),)
-    result = estimated(child, months, 10, [prior], carpals, ReportStyle(height_units=chosen))
+    ages = {"carpals": months + 7, "metacarpal_3": age}
+    regions = tuple(Region(name, (0, 0, 1, 1), each) for name, each in ages.items())
+    result = estimated(child, months, 10, [prior], regions, ReportStyle(height_units=chosen))
     assert bone_age_in(result.impression) == months
     assert result.bone_age_minus_age_months == pytest.approx(months - age, abs=0.051)
     assert "left hand" in result.impression

@@ -41,7 +41,7 @@ def with_growth(result: Assessment, subject: Subject, chosen: HeightReference) -
 
 
 def _with_adult_heights(result: Assessment, subject: Subject) -> Assessment:
-    bayley, roche = _predictions(result, subject)
+    bayley, roche = _predictions(subject, result.bone_age_months or 0, result.interval_months)
     found: dict[HeightMethod, Prediction] = {
         "bayley-pinneau": bayley,
         "roche-wainer-thissen": roche,
@@ -63,10 +63,14 @@ def _with_adult_heights(result: Assessment, subject: Subject) -> Assessment:
     )
 
 
-def _predictions(result: Assessment, subject: Subject) -> tuple[Prediction, Prediction]:
-    sex, age, height, months = subject.sex, subject.age, subject.height_cm, result.bone_age_months
-    assert sex and age and height and months is not None  # noqa: PT018
-    bayley = stature.bayley_pinneau(height, sex, age, months, result.interval_months)
+def _predictions(
+    subject: Subject, months: float, interval: tuple[float, float] | None
+) -> tuple[Prediction, Prediction]:
+    sex, age, height = subject.sex, subject.age, subject.height_cm
+    assert sex is not None
+    assert age is not None
+    assert height is not None
+    bayley = stature.bayley_pinneau(height, sex, age, months, interval)
     weight = None if plausibility.why_implausible_weight(subject) else subject.weight_kg
     midparent = _midparent_cm(subject)
     if weight and midparent:

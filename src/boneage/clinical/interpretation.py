@@ -198,4 +198,4 @@ def _carpal_disagreement(regions: Sequence[Region]) -> list[str]:
     ):
         return []
     how = "older" if gap > 0 else "younger"
-    return [f"the carpals read {abs(gap):.0f} months {how} than the short bones"]
+    return [f"the hand reads {abs(gap):.0f} months {how} in the carpals than in the short bones"]

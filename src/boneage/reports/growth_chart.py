@@ -220,8 +220,9 @@ def _draw_key(chart: Chart, result: Assessment, curves: _Curves) -> None:
 
 def _bone_age_chart(sex: Sex, now: Visit, visits: list[Visit]) -> Chart:
     ages = _ages(visits)
-    first = 12 * max(0, math.floor(min(ages) / 12) - 1)
-    last = 12 * (math.ceil(max(ages) / 12) + 1)
+    margin = 1 if max(ages) < STANDING_MONTHS else 2
+    first = 12 * max(0, math.floor(min(ages) / 12) - margin)
+    last = 12 * (math.ceil(max(ages) / 12) + margin)
     x, y = _Axis(first, last, _LEFT, _WIDTH - 8), _Axis(first, last, _BOTTOM, _TOP)
     in_months = last <= _INFANT_MONTHS
     chart = Chart(f"Bone age in {'months' if in_months else 'years'}", _WIDTH, _HEIGHT - 13)
@@ -229,7 +230,7 @@ def _bone_age_chart(sex: Sex, now: Visit, visits: list[Visit]) -> Chart:
     low, high = ([(x(n.age_months), y(n.range_months[side])) for n in norms] for side in (0, 1))
     if norms:
         chart.add(Area([*low, *reversed(high)], "band"), Line(low, "curve"), Line(high, "curve"))
-    steps = range(first, last + 1, 3 if in_months else 12)
+    steps = range(first, last + 1, 3 if in_months else 12 * (1 + (last - first) // 240))
     _draw_grid(chart, x, y, {age: str(age if in_months else age // 12) for age in steps})
     points = [(x(each.chronological_age_months), y(each.bone_age_months)) for each in visits]
     chart.add(Line(points, "bone-age", 1))
