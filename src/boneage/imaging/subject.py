@@ -4,12 +4,12 @@ import math
 import re
 from contextlib import suppress
 
-from pydicom import Dataset, Sequence
+from pydicom import Dataset
 
 from boneage.clinical.age import DAYS_PER_MONTH, Age
 from boneage.clinical.subject import Side, Subject, known_sex
 from boneage.clinical.units import CM_PER_INCH
-from boneage.imaging.header import day, text, value
+from boneage.imaging.header import day, items, text
 
 _AGE = re.compile(r"([0-9]{1,3}) ?([DWMY])")
 _MONTHS_PER_UNIT = {"D": 1 / DAYS_PER_MONTH, "W": 7 / DAYS_PER_MONTH, "M": 1.0}
@@ -63,11 +63,11 @@ def _parent_cm(header: Dataset, loinc: str) -> float | None:
     """No attribute holds it, but a worklist or a modality can give it as a coded number."""
     protocols = [
         protocol
-        for request in _items(header, "RequestAttributesSequence")
-        for protocol in _items(request, "ScheduledProtocolCodeSequence")
+        for request in items(header, "RequestAttributesSequence")
+        for protocol in items(request, "ScheduledProtocolCodeSequence")
     ]
-    context = _items(header, "AcquisitionContextSequence")
-    context += [item for each in protocols for item in _items(each, "ProtocolContextSequence")]
+    context = items(header, "AcquisitionContextSequence")
+    context += [item for each in protocols for item in items(each, "ProtocolContextSequence")]
     for item in context:
         factor = _CM_PER_UNIT.get(_code(item, "MeasurementUnitsCodeSequence"))
         if factor and _code(item, "ConceptNameCodeSequence") == loinc:
@@ -76,9 +76,4 @@ def _parent_cm(header: Dataset, loinc: str) -> float | None:
 
 
 def _code(item: Dataset, keyword: str) -> str:
-    return next((text(code, "CodeValue") for code in _items(item, keyword)), "")
-
-
-def _items(dataset: Dataset, keyword: str) -> list[Dataset]:
-    items = value(dataset, keyword)
-    return list(items) if isinstance(items, Sequence) else []
+    return next((text(code, "CodeValue") for code in items(item, keyword)), "")
