@@ -4,25 +4,24 @@ import asyncio
 import json
 import os
 import subprocess
-from datetime import timedelta
+from datetime import date, timedelta
 from io import BytesIO
 
 import pydicom
 import pytest
 import requests
 from fastapi import APIRouter
+from PIL import Image
 from sqlalchemy import select, update
 from support import servers
-from support.console import PASSWORD
-from support.images import encoded, hand, no_hand
+from support.console import PASSWORD, alerts, fields_of, text_of
+from support.images import encoded, hand, hand_pixels, no_hand
 from support.jobs import jobs, receive
 from support.needs import program
-from support.reports import impression
 
 import boneage
-from boneage.console import login, oversight, study, uploads, worklist
 from boneage.console.accounts import Accounts
-from boneage.console.app import console_app
+from boneage.console.app import PAGES, console_app
 from boneage.console.roles import Role
 from boneage.console.site import Site
 from boneage.settings import Settings
@@ -30,11 +29,12 @@ from boneage.store.tables import Access, Account, Pass, now
 
 ROUTES = [
     (method, route.path.format(number=1, kind="sr"))
-    for module in (login, worklist, study, oversight, uploads)
-    for route in module.pages.routes
+    for router in PAGES
+    for route in router.routes
     for method in route.methods
-    if route.path not in ("/login", "/api/docs")
+    if not route.path.startswith(("/login", "/api/docs"))
 ]
+ACTS = ("review", "preview", "retry", "resend", "withdraw", "keep")
 
 
 @pytest.fixture(autouse=True)
@@ -80,8 +80,8 @@ def test_a_role_may_do_only_its_own_work(clinic):
     job, _ = clinic.study()
     viewer, administrator = clinic.session("viewer"), clinic.session("administrator")
     page = viewer.get(url := f"{clinic.url}/studies/{job}")
-    assert (page.headers["Cache-Control"], "verify" in page.text) == ("no-store", False)
-    refused = [viewer.post(f"{url}/{act}", viewer.key) for act in ("review", "retry", "resend")]
+    assert (page.headers["Cache-Control"], 'id="review"' in page.text) == ("no-store", False)
+    refused = [viewer.post(f"{url}/{act}", viewer.key) for act in ACTS]
     refused += [viewer.get(clinic.url + path) for path in ("/audit", "/corrections.csv")]
     refused.append(administrator.post(f"{url}/review", administrator.key))
     assert {each.status_code for each in refused} == {403}
@@ -152,6 +152,68 @@ def test_the_api_answers_as_python_does_and_keeps_nothing(clinic, token):
     assert len(jobs(clinic.store)) == before
     schema = requests.get(f"{clinic.url}/openapi.json").json()
     assert set(schema["components"]["schemas"]["Record"]["properties"]) == set(answer)
+    given = {"age_months": "122", "weight_kg": "32", "mother_cm": "165", "father_cm": "178"}
+    grown = assess(clinic, token, encoded(hand(PatientBirthDate="")), height_cm="140", **given)
+    assert (grown.json()["target_height_cm"], len(grown.json()["adult_heights"])) == (178, 2)
+
+
+def test_the_schema_describes_each_field_and_header(clinic, token):
+    schema = requests.get(f"{clinic.url}/openapi.json").json()
+    models = schema["components"]["schemas"].values()
+    fields = [each for model in models for each in model.get("properties", {}).items()]
+    assert [name for name, field in fields if not field.get("description")] == []
+    (header,) = schema["paths"]["/api/v1/assess"]["post"]["responses"]["200"]["headers"]
+    assert assess(clinic, token, encoded(hand())).headers[header] == "assessed"
+    assert header in requests.get(f"{clinic.url}/api/docs").text
+
+
+def test_the_api_refuses_a_query_and_a_second_file(clinic, token):
+    url, headers = f"{clinic.url}/api/v1/assess", {"Authorization": f"Bearer {token}"}
+    file = ("file", ("hand.dcm", encoded(hand())))
+    for address, files, cause in (
+        (f"{url}?output=pdf", [file], "'output' is in the address"),
+        (url, [file, file], "file is given 2 times"),
+        (url, [("sex", (None, "M"))], "a file is needed"),
+    ):
+        answer = requests.post(address, files=files, headers=headers)
+        assert (answer.status_code, cause in answer.json()["reason"]) == (422, True)
+
+
+def test_an_upload_names_its_child_and_each_conflict_and_keeps_what_was_typed(clinic):
+    session = clinic.session("viewer")
+
+    def upload(content, **typed):
+        return session.post(f"{clinic.url}/upload", session.key | typed, files={"file": content})
+
+    page = upload(encoded(hand()), sex="F", height_cm="139")
+    assert text_of(page, "h1")[-1] == "SECRET, NAME"
+    (conflict,) = alerts(page)
+    assert "the sex as male, but you entered female" in conflict
+    assert 'name="height_cm" value="139"' in page.text
+    assert "data:application/pdf;base64,JVBER" in page.text
+    picture = BytesIO()
+    Image.fromarray(hand_pixels()).save(picture, "PNG")
+    born = f"{date.today().year - 10}-01-01"
+    (asked,) = alerts(upload(picture.getvalue(), birth_date=born))
+    assert asked == "Choose the child's sex, which a picture does not give."
+    page = upload(picture.getvalue(), birth_date=born, sex="M")
+    assert alerts(page) == [f"The study date is taken to be today, {date.today()}."]
+    assert "Chronological age is 10 years" in text_of(page, "#impression")[0]
+
+
+def test_a_user_changes_their_own_password_and_other_sessions_end(clinic):
+    Accounts(clinic.store).add("changer", Role.VIEWER, "Changer", lambda: PASSWORD)
+    session, other, new = clinic.session("changer"), clinic.session("changer"), "n" * 12
+
+    def change(old, again):
+        typed = {"old": old, "new": new, "again": again}
+        return alerts(session.post(f"{clinic.url}/password", session.key | typed))
+
+    assert "differ" in change(PASSWORD, "m" * 12)[0]
+    assert "wrong" in change("not it", new)[0]
+    assert change(PASSWORD, new) == []
+    assert ["/login" in each.get(clinic.url).url for each in (session, other)] == [False, True]
+    assert Accounts(clinic.store).log_in("changer", new)
 
 
 @pytest.mark.parametrize(
@@ -160,7 +222,8 @@ def test_the_api_answers_as_python_does_and_keeps_nothing(clinic, token):
         (0, {}, 422, "empty"),
         (2000, {}, 422, "truncated"),
         (None, {"sex": "X"}, 422, "sex must be M or F"),
-        (None, {"output": "xml"}, 422, "output"),
+        (None, {"output": "xml"}, 422, "output must be json, overlay"),
+        (None, {"heigth_cm": "140"}, 422, "no field 'heigth_cm'"),
         (None, {"method": "../default"}, 422, "no method"),
         (5 * 2**20, {}, 413, "limit of 4 MiB"),
     ],
@@ -200,20 +263,19 @@ def test_a_console_on_its_own_serves_tls_with_accounts_from_the_command_line(sto
         assert "ÅSE" in session.get(f"{url}/?q=åse acc-1&since=2026-01-01").text
         assert "ÅSE" not in session.get(f"{url}/?conclusion=normal").text
         assert "Being issued" in session.get(f"{url}/studies/1").text
-    (latest,) = servers.records(servers.run("users", "audit", "--job", 1, "--json", env=env))
-    assert (latest["login"], latest["action"]) == ("ann", "viewed")
+    asked = ("users", "audit", "--patient", "ID-4711", "--since", date.today(), "--json")
+    seen = [(e["login"], e["action"]) for e in servers.records(servers.run(*asked, env=env))]
+    assert seen == [("ann", "viewed"), ("ann", "searched 1 job(s)")]
 
 
-def test_a_slip_in_a_review_is_stopped_and_a_lapsed_one_is_not_silent(clinic):
-    job, _ = clinic.study()
-    session, url = clinic.session("radiologist"), f"{clinic.url}/studies/{job}/review"
-    for slip, cause in (({"height_cm": "1,41"}, "not plausible"), ({"months": "10"}, "As typed")):
-        assert cause in session.post(url, session.key | slip).text
-    lapsed = requests.post(url, session.key)
-    assert ("nothing was done" in lapsed.text, f'value="/studies/{job}"' in lapsed.text) == (
-        True,
-        True,
-    )
-    assert jobs(clinic.store)[-1]["id"] == job
-    session.post(url, session.key | {"months": "10", "meant": "on"})
-    assert "Bone age is 10 months" in impression(clinic.results()["SR"])
+def test_a_lapsed_review_is_not_silent_and_a_link_outlasts_the_login(clinic):
+    job, _ = clinic.study(AccessionNumber="A/B 7")
+    lapsed = requests.post(f"{clinic.url}/studies/{job}/review", {"verdict": "model"})
+    assert "nothing was done" in lapsed.text
+    assert fields_of(lapsed)["next"] == f"/studies/{job}"
+    with requests.Session() as session:
+        form = fields_of(session.get(f"{clinic.url}/studies", params={"accession": "A/B 7"}))
+        opened = session.post(
+            f"{clinic.url}/login", form | {"login": "viewer", "password": PASSWORD}
+        )
+    assert opened.url == f"{clinic.url}/studies/{job}?then=stay"

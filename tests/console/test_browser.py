@@ -1,33 +1,50 @@
-"""The console's flows, in Chromium."""
+"""What only a browser shows, in Chromium."""
+
+import re
 
 import pytest
-from playwright.sync_api import expect
+from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import update
 from support import console
 from support.images import hand, hand_pixels, no_hand, saved
+from support.jobs import jobs
 from support.reports import assert_valid, impression, number
 from support.servers import eventually
 
+from boneage.console.guard import COOKIE
 from boneage.store.tables import Delivery
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with console.chromium() as launched:
-        yield launched
+def browsers():
+    """With the back-forward cache or without. Each is launched when it is first asked for."""
+    launched = {}
+    with sync_playwright() as playwright:
+
+        def browser(cache):
+            if cache not in launched:
+                launched[cache] = console.chromium(playwright, back_forward_cache=cache)
+            return launched[cache]
+
+        yield browser
+        for each in launched.values():
+            each.close()
 
 
 @pytest.fixture
-def page(browser, clinic):
-    """As a radiologist. No script may fail or be blocked, and nothing may come from elsewhere."""
-    with browser.new_context(permissions=["clipboard-read", "clipboard-write"]) as context:
+def page(browsers, clinic, request):
+    """A radiologist's laptop. No script may fail or be blocked, or load anything from elsewhere."""
+    browser, secret = browsers(getattr(request, "param", False)), clinic.session("radiologist")
+    laptop, clipboard = {"width": 1366, "height": 768}, ["clipboard-read", "clipboard-write"]
+    with browser.new_context(viewport=laptop, permissions=clipboard) as context:
+        context.set_default_timeout(20_000)
+        context.add_cookies([{"name": COOKIE, "value": secret.cookies[COOKIE], "url": clinic.url}])
         page, faults = context.new_page(), []
         page.on("pageerror", faults.append)
         page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
         page.on("request", lambda r: r.url.startswith(clinic.url) or faults.append(r.url))
-        console.log_in(page, clinic.url, "radiologist")
         yield page
         assert faults == []
 
@@ -36,164 +53,142 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).first.click()
 
 
-def test_logging_out_and_in_again_returns_to_the_page_asked_for(page, clinic):
-    press(page, "Log out")
-    console.log_in(page, f"{clinic.url}/quality", "viewer", "not the password")
-    expect(page.get_by_role("alert")).to_contain_text("wrong")
-    console.log_in(page, f"{clinic.url}/quality", "Viewer")
-    expect(page.get_by_role("heading", name="Quality")).to_be_visible()
+def keys(page, *names):
+    for name in names:
+        page.keyboard.press(name)
 
 
-def test_the_worklist_finds_filters_and_keeps_names_as_text(page, clinic):
-    utf_8 = {"SpecificCharacterSet": "ISO_IR 192"}
-    clinic.study(PatientName="ÅSE^<b>&amp;", PatientBirthDate="20110101", **utf_8)
-    clinic.study(no_hand(), PatientName="ÅSE^OTHER", AccessionNumber="50%_OFF", **utf_8)
-    names = page.locator("tbody td:first-child")
-
-    def find(words, **choices):
-        page.goto(clinic.url)
-        page.get_by_label("Search").fill(words)
-        for name, choice in choices.items():
-            page.select_option(f"[name={name}]", choice)
-        press(page, "Find")
-
-    find("åse")
-    expect(names).to_have_text(["ÅSE, OTHER", "ÅSE, <b>&amp;"])
-    find("åse", conclusion="delayed", review="unverified")
-    expect(names).to_have_text(["ÅSE, <b>&amp;"])
-    find("%", status="rejected")
-    expect(names).to_have_text(["ÅSE, OTHER"])
-    find("åse", delivery="refused")
-    expect(names).to_have_text(["No study matches."])
-
-
-def test_a_study_shows_its_image_regions_follow_up_and_synthetic_neighbours(page, clinic):
-    job, results = clinic.study(PatientID="TWICE")
-    clinic.study(PatientID="TWICE", StudyDate="20240601")
-    with page.expect_response("**/image") as image:
-        page.goto(f"{clinic.url}/studies/{job}")
-    assert image.value.body()[:3] == b"\xff\xd8\xff"
-    region = page.locator("polygon[data-region=carpals]")
-    width = region.bounding_box()["width"]
-    press(page, "Zoom in")
-    assert region.bounding_box()["width"] > 1.3 * width
-    press(page, "Fit")
-    assert region.bounding_box()["width"] == pytest.approx(width)
-    page.get_by_label("Regions").uncheck()
-    expect(region).to_be_hidden()
-    expect(page.locator("dl.columns dd")).to_have_count(14)
-    expect(page.locator(".curve")).to_be_visible()
-    expect(page.locator("#follow-up td:first-child")).to_have_text(["2024-06-01", "2026-06-01"])
-    expect(page.locator("#follow-up circle")).to_have_count(2)
-    expect(page.get_by_role("heading", name="Synthetic average hands, male")).to_be_visible()
-    assert (
-        page.locator(".atlas img").evaluate_all("all => all.map(i => i.naturalWidth)") == [600] * 3
-    )
-    press(page, "Copy")
-    expect(page.get_by_role("button", name="Copied")).to_be_visible()
-    assert page.evaluate("navigator.clipboard.readText()") == impression(results["SR"])
-
-
-def test_accepting_then_correcting_each_issue_a_verified_report(page, clinic, tmp_path):
-    job, first = clinic.study()
+def open_study(page, clinic, job):
     page.goto(f"{clinic.url}/studies/{job}")
-    press(page, "Accept and verify")
-    accepted = clinic.results()
-    assert number(accepted["SR"], "85151-9") == number(first["SR"], "85151-9")
-    expect(page.get_by_text("Verified by Test, Radiologist.")).to_be_visible()
-    page.goto(page.url)
-    page.get_by_label("Years").fill("7")
-    page.get_by_label("Months").fill("14")
-    press(page, "Correct and verify")
-    expect(page.get_by_role("alert")).to_contain_text("months must be a number from 0 to 11.9")
-    press(page, "Go back")
-    page.get_by_label("Years").fill("7")
-    page.get_by_label("Months").fill("6")
-    page.get_by_label("As typed").check()
-    press(page, "Correct and verify")
-    corrected = clinic.results()
-    expect(page.locator("#bone-age")).to_have_text("7 y 6 m")
-    for before, after in ((first, accepted), (accepted, corrected)):
-        series = after["SR"].PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0]
-        assert (
-            series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == before["SR"].SOPInstanceUID
-        )
-        assert after["SR"].VerificationFlag == "VERIFIED"
-        assert_valid(after["SR"], tmp_path)
-    assert "Bone age is delayed" in impression(corrected["SR"])
-    page.goto(f"{clinic.url}/quality")
-    expect(page.get_by_role("heading", name="By model version")).to_be_visible()
-    with page.expect_download() as download:
-        page.get_by_role("link", name="Export the corrections").click()
-    assert ",M,90.0," in download.value.path().read_text()
+    expect(page.locator("#sign")).to_be_enabled()
 
 
-def test_a_missing_sex_and_height_can_be_supplied(page, clinic):
-    job, first = clinic.study(PatientSex="")
-    page.goto(f"{clinic.url}/studies/{job}")
-    page.get_by_label("Female").check()
-    page.get_by_label("Height, cm").fill("138")
-    press(page, "Accept and verify")
+def transform_of(page, pane):
+    drawn = "film => new Promise(done => requestAnimationFrame(() => done(film.style.transform)))"
+    return page.locator(f"#{pane} .film").evaluate(drawn)
+
+
+def words(text):
+    return " ".join(text.split())
+
+
+@pytest.mark.parametrize("page", [False, True], ids=["no cache", "cache"], indirect=True)
+def test_two_keys_sign_a_study_and_going_back_signs_nothing_more(page, clinic, tmp_path):
+    job, first = clinic.study(PatientSize=1.38)
+    following, _ = clinic.study()
+    open_study(page, clinic, job)
+    assert page.evaluate("document.documentElement.scrollHeight") == 768
+    shown = page.locator("#impression").text_content()
+    keys(page, "Enter")
+    expect(page.get_by_role("alert")).to_contain_text("first accept the age")
+    keys(page, "a", "Enter")
+    expect(page).to_have_url(re.compile(f"/studies/{following}\\?signed"))
     sr = clinic.results()["SR"]
-    assert f"{number(sr, '85151-9'):.0f} months if female" in impression(first["SR"])
-    assert number(sr, "ADULTHEIGHT") > 150
+    assert (sr.VerificationFlag, words(impression(sr))) == ("VERIFIED", words(shown))
+    series = sr.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0]
+    assert series.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == first["SR"].SOPInstanceUID
+    assert_valid(sr, tmp_path)
+    page.evaluate("history.back()")
+    expect(page.get_by_role("alert")).to_contain_text("no longer stands")
+    expect(page.locator("#review")).to_have_count(0)
+
+
+def test_typing_is_previewed_and_a_refusal_keeps_the_form(page, clinic):
+    job, _ = clinic.study(PatientSex="")
+    open_study(page, clinic, job)
+    keys(page, "s", "s")
     expect(page.locator("#impression")).to_contain_text("female Greulich-Pyle")
+    expect(page.locator("#beside")).to_have_value("F")
+    page.keyboard.type("5 6")
+    expect(page.locator("#bone-age")).to_have_text("5 y 6 m")
+    keys(page, "Enter")
+    expect(page.get_by_role("alert")).to_have_text("Nothing was signed.")
+    expect(page.get_by_label("Years")).to_have_value("5")
+    keys(page, "t", "c")
+    page.keyboard.type("a x 1")
+    expect(page.locator("#impression")).to_contain_text("A x 1.")
+    press(page, "Copy")
+    copied = page.evaluate("navigator.clipboard.readText()")
+    page.get_by_role("button", name="Sign and stay").dblclick()
+    assert words(impression(clinic.results()["SR"])) == words(copied)
+    expect(page.get_by_text("Verified by Test, Radiologist.")).to_be_visible()
+    assert jobs(clinic.store)[-1]["id"] == job + 1
 
 
-def test_a_refused_delivery_can_be_retried_and_a_sent_one_resent(page, clinic):
-    job, first = clinic.study(AccessionNumber="RETRY")
-    eventually(lambda: page.goto(f"{clinic.url}/?q=retry") and page.get_by_text("2 sent").count())
-    with clinic.store.writing() as session:
-        of_job = Delivery.job_id == job
-        session.execute(update(Delivery).where(of_job).values(state="refused"))
-    page.goto(f"{clinic.url}/?delivery=refused")
-    for button in ("Retry", "Resend"):
-        press(page, button)
-        assert clinic.results()["SR"] == first["SR"]
-        expect(page.locator(".tag.sent")).to_have_count(2)
-
-
-def test_a_near_match_can_be_linked_and_a_disputed_image_withdrawn(page, clinic):
+def test_the_viewer_steps_references_and_priors_and_outlasts_a_delivery(page, clinic):
     clinic.study(PatientName="RENAMED^CHILD", PatientID="SHARED", StudyDate="20240601")
-    job, _ = clinic.study(PatientName="OTHER^CHILD", PatientID="SHARED")
-    page.goto(f"{clinic.url}/studies/{job}")
-    expect(page.locator("#follow-up circle")).to_have_count(1)
+    job, first = clinic.study(PatientName="OTHER^CHILD", PatientID="SHARED")
+    eventually(lambda: {e["state"] for e in jobs(clinic.store)[-1]["deliveries"]} == {"sent"})
+    with clinic.store.writing() as session:
+        session.execute(update(Delivery).where(Delivery.job_id == job).values(state="refused"))
+    open_study(page, clinic, job)
+    expect(page.locator("#reference-age")).to_have_text("11 y 0 m")
+    keys(page, "ArrowLeft", "ArrowLeft", "u")
+    expect(page.locator("#bone-age")).to_have_text("9 y 0 m")
+    expect(page.locator("#other img")).to_have_attribute("src", re.compile("M-108"))
     press(page, "Link")
-    expect(page.locator("#follow-up circle")).to_have_count(2)
-    pixels = hand_pixels(3)
-    first, _ = clinic.study(pixels)
-    clinic.study(pixels)
+    expect(page.locator("#impression")).to_contain_text("2024-06-01")
+    keys(page, "Escape", "p")
+    expect(page.locator("#other img")).to_have_attribute("src", f"/studies/{job - 1}/image")
+    opening = transform_of(page, "child")
+    keys(page, "+", "r", "i", "]")
+    assert transform_of(page, "child") != opening
+    expect(page.locator("#child img")).to_have_css("filter", 'url("#window") invert(1)')
+    press(page, "Retry")
+    assert clinic.results()["SR"] == first["SR"]
+    expect(page.locator(".tag.sent")).to_have_count(2)
+    expect(page.locator("#viewer")).to_have_class(re.compile("inverted"))
+    expect(page.get_by_label("Years")).to_have_value("9")
+    greys = "all => all.map(c => new Set(c.getContext('2d').getImageData(0, 0, 40, 40).data).size)"
+    assert min(page.locator("#strip canvas").evaluate_all(greys)) > 30
+
+
+def test_a_rejected_image_is_lined_up_by_hand_and_one_that_fails_is_not_signed(page, clinic):
+    job, _ = clinic.study(no_hand())
+    page.route("**/image", lambda route: route.abort())
+    page.goto(f"{clinic.url}/studies/{job}")
+    expect(page.get_by_role("alert")).to_contain_text("did not load")
+    keys(page, "9", "Enter")
+    expect(page.locator("#trouble")).to_contain_text("the image is not on screen")
+    expect(page.locator("#sign")).to_be_disabled()
+    page.unroute("**/image")
+    open_study(page, clinic, job)
+    expect(page.locator("#other .film")).to_be_visible()
+    child, reference = transform_of(page, "child"), transform_of(page, "other")
+    keys(page, "r", "u")
+    assert (transform_of(page, "child") != child, transform_of(page, "other")) == (True, reference)
+    expect(page.locator("#bone-age")).to_have_text("10 y 0 m")
+    keys(page, "Shift+Enter")
+    assert number(clinic.results()["SR"], "85151-9") == 120
+
+
+def test_a_disputed_image_can_be_withdrawn(page, clinic):
+    first, _ = clinic.study(hand_pixels(3))
+    clinic.study(hand_pixels(3))
     page.goto(clinic.url)
     page.get_by_role("link", name="disputed report").click()
-    page.locator(f"a[href='/studies/{first}']").click()
+    page.locator(f"td a[href='/studies/{first}']").click()
     page.get_by_text("Withdraw", exact=True).click()
     page.get_by_label("Why is it wrong?").fill("it was <moved>")
     press(page, "Withdraw every report on this image")
     expect(page.get_by_role("alert")).to_have_text("This result no longer stands. It was <moved>.")
 
 
-def test_an_upload_is_assessed_and_a_broken_one_is_explained(page, clinic, tmp_path):
-    (tmp_path / "notes.txt").write_text("no image")
-    page.get_by_role("link", name="Upload").click()
-    page.set_input_files("[name=file]", tmp_path / "notes.txt")
+def test_on_a_phone_an_upload_keeps_its_file_and_no_page_is_too_wide(page, clinic, tmp_path):
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"{clinic.url}/upload")
+    page.set_input_files("[name=file]", saved(hand(PatientSex=""), tmp_path / "hand.dcm"))
     press(page, "Assess")
-    expect(page.get_by_role("alert")).to_contain_text("not DICOM")
-    page.set_input_files("[name=file]", saved(hand(), tmp_path / "hand.dcm"))
-    page.get_by_label("Height, cm").fill("140")
+    expect(page.get_by_role("alert")).to_contain_text("Choose the child's sex")
+    page.select_option("[name=sex]", "M")
     press(page, "Assess")
-    expect(page.locator("#impression")).to_contain_text("Predicted adult height")
-    expect(page.get_by_alt_text("The overlay")).to_be_visible()
-    page.get_by_role("link", name="API").click()
-    expect(page.get_by_text("POST /api/v1/assess")).to_be_visible()
-
-
-def test_an_administrator_sees_who_viewed_a_study(page, clinic):
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the PDF").click()
+    assert download.value.path().read_bytes().startswith(b"%PDF")
     job, _ = clinic.study()
-    page.goto(f"{clinic.url}/studies/{job}")
+    for path in ("/", f"/studies/{job}", "/quality", "/api/docs"):
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, page.url
+        page.goto(clinic.url + path)
     press(page, "Log out")
-    console.log_in(page, f"{clinic.url}/audit", "administrator")
-    page.get_by_label("Job").fill(str(job))
-    press(page, "Find")
-    expect(page.locator("tbody tr").last).to_contain_text(
-        f"radiologist {job} viewed", use_inner_text=True
-    )
+    console.log_in(page, f"{clinic.url}/quality", "Viewer")
+    expect(page.get_by_role("heading", name="Quality")).to_be_visible()

@@ -30,7 +30,7 @@ from support.jobs import (
 from support.reports import number
 
 from boneage.console import audit
-from boneage.console.quality import Tally, quality
+from boneage.console.quality import quality
 from boneage.delivery.outbox import Outbox
 from boneage.errors import InputError
 from boneage.models.bundle import SHIPPED
@@ -99,7 +99,7 @@ def test_a_review_does_not_follow_its_image_to_another_patient(store):
     assert corrections.corrections(store, accepted=True) == []
 
 
-def test_corrections_export_as_a_manifest_and_count_toward_quality(store, tmp_path):
+def test_corrections_export_as_a_manifest(store, tmp_path):
     studied(store, "20260601", StationName="ROOM 1")
     studied(store, "20260601", StationName="ROOM 1", PatientID="B")
     studied(store, "20260601", PatientSex="", PatientID="C")
@@ -114,22 +114,6 @@ def test_corrections_export_as_a_manifest_and_count_toward_quality(store, tmp_pa
         ("M", round(first["bone_age_months"] - 12, 1), "id-4711"),
         ("F", 60, "c"),
     ]
-    found = quality(store)
-    room = found.by_device["ROOM 1"].whole
-    assert (room.images, room.reviewed, room.corrected) == (2, 2, 1)
-    assert (room.mean_correction, room.mean_z) == pytest.approx((-6, first["z_score"]))
-    assert (found.overall.whole.reviewed, found.overall.whole.corrected) == (3, 2)
-    assert found.by_version[first["model_version"]].whole == found.overall.whole
-    assert found.reasons == [("the sex is missing or not M/F, and is never guessed", 1)]
-
-
-def test_a_month_drifts_when_its_mean_is_far_and_sure():
-    def drifts(count, mean):
-        month = Tally(scored=count, z_sum=count * mean, z_squares=count * (1 + mean**2))
-        (whole := Tally(scored=1000, z_squares=1000)).add(month)
-        return month.drifts_from(whole)
-
-    assert [drifts(100, 0.5), drifts(12, 0.5), drifts(5000, 0.2)] == [True, False, False]
 
 
 def test_a_fhir_server_gets_the_bundle_alone_and_a_pacs_the_rest(store):

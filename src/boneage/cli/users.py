@@ -66,7 +66,13 @@ def list_(data_dir: options.DataDir = None, config: options.Config = None) -> No
 def audit(
     login: Annotated[str | None, Option(metavar="LOGIN", help="Only this account's.")] = None,
     job: Annotated[
-        int | None, Option(min=1, max=2**31 - 1, metavar="N", help="Only on it.")
+        int | None, Option(min=1, max=2**31 - 1, metavar="N", help="Only on its image.")
+    ] = None,
+    patient: Annotated[str, Option(metavar="ID", help="Only on this patient's images.")] = "",
+    accession: Annotated[str, Option(metavar="A", help="Only on this order's images.")] = "",
+    since: Annotated[str | None, Option(metavar="YYYY-MM-DD", help="From this local day.")] = None,
+    until: Annotated[
+        str | None, Option(metavar="YYYY-MM-DD", help="To the end of this one.")
     ] = None,
     limit: Annotated[int, Option(min=1, max=1_000_000, metavar="N", help="At most so many.")] = 100,
     as_json: options.Json = False,
@@ -74,17 +80,24 @@ def audit(
     config: options.Config = None,
 ) -> None:
     """List who viewed or changed what, the newest first."""
-    from boneage.console.audit import accesses
+    from boneage.clinical.subject import parse_date
+    from boneage.console.audit import Question, answer
 
-    found = accesses(_open(config, data_dir).store, limit, login=login, job=job)
+    days = parse_date(since, "--since"), parse_date(until, "--until")
+    question = Question(login or "", job, patient, accession, *days)
+    found = answer(_open(config, data_dir).store, question, limit + 1)
     rows = [
-        (f"{each.at:%Y-%m-%dT%H:%M:%SZ}", each.login, each.job_id, each.action) for each in found
+        (f"{each.at:%Y-%m-%dT%H:%M:%SZ}", each.login, each.job_id, each.action, each.shown)
+        for each in found[:limit]
     ]
     if as_json:
         for row in rows:
-            say_json(dict(zip(("at", "login", "job", "action"), row, strict=True)))
+            say_json(dict(zip(("at", "login", "job", "action", "shown"), row, strict=True)))
     else:
-        say_table(("At", "Login", "Job", "Action"), rows)
+        lines = ((*row, ", ".join(map(str, shown))) for *row, shown in rows)
+        say_table(("At", "Login", "Job", "Action", "Jobs shown"), lines)
+    if len(found) > limit:
+        remark(f"There are more than these {limit}; raise --limit to see them.")
 
 
 def _open(config: Path | None, data_dir: Path | None, *, create: bool = False) -> "Accounts":

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import logging
+import re
 from collections.abc import Awaitable, Callable
 from typing import Annotated
 from urllib.parse import quote, urlsplit
@@ -11,6 +12,7 @@ from fastapi import Depends, Form, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
+from boneage.console import audit
 from boneage.console.accounts import User
 from boneage.console.rendering import failure
 from boneage.console.site import Site
@@ -24,7 +26,8 @@ API, UPLOADS = "/api/v1/", ("/upload", "/api/v1/assess")
 _MONITORING = ("/health", "/metrics")
 _PUBLIC = ("/login", "/login/sso", "/login/sso/callback", "/api/docs", "/openapi.json")
 _STATIC = "/static/"
-_MOST_FORM_BYTES = 16_384
+_UNAUDITED = ("/preview", "/progress")
+_MOST_FORM_BYTES = 65_536
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; "
     "form-action 'self'; base-uri 'none'",
@@ -37,16 +40,37 @@ _HEADERS = {
 async def guard(request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
     request.state.user = None
     try:
-        response = await _admitted(request, request.app.state.site) or await proceed(request)
+        site = request.app.state.site
+        response = await _admitted(request, site) or await proceed(request)
+        if request.state.user and 400 <= response.status_code < 500:
+            await run_in_threadpool(_record_refusal, request, site, response.status_code)
     except HTTPException as refusal:
         response = failure(request, refusal.status_code, refusal.detail, refusal.headers)
     except Exception as error:  # noqa: BLE001 (the boundary of a request; its text may name a patient)
         log.warning("a request failed: %s", type_and_place(error))
         response = failure(request, 503, "the request failed; the node's log says where")
     response.headers.update(_HEADERS)
-    static = request.url.path.startswith(_STATIC)
-    response.headers["Cache-Control"] = "no-cache" if static else "no-store"
+    response.headers["Cache-Control"] = _caching(request, response)
     return response
+
+
+def _caching(request: Request, response: Response) -> str:
+    """Nothing of a patient stays in a browser. A static file's address changes with its bytes."""
+    if not request.url.path.startswith(_STATIC):
+        return "no-store"
+    versioned = "v" in request.query_params and response.status_code == 200
+    return "max-age=31536000, immutable" if versioned else "no-cache"
+
+
+def _record_refusal(request: Request, site: Site, status: int) -> None:
+    """A try counts too. What was asked is named by its route, since its text may name a patient."""
+    route = getattr(request.scope.get("route"), "path", "")
+    if not route or route.endswith(_UNAUDITED):
+        return
+    typed = str(request.path_params.get("number", ""))
+    number = int(typed) if re.fullmatch(r"[0-9]{1,9}", typed) else None
+    asked = f"{request.method} {route.replace('{number}', 'N')}"
+    audit.record(site.store, request.state.user.login, f"was refused {asked} ({status})", number)
 
 
 async def _admitted(request: Request, site: Site) -> Response | None:
@@ -68,7 +92,9 @@ async def _admitted(request: Request, site: Site) -> Response | None:
         request.state.form_key = hmac.new(secret.encode(), b"form", hashlib.sha256).hexdigest()
     if request.state.user is None and path not in _PUBLIC:
         if request.method == "GET" or path == "/logout":
-            return RedirectResponse(f"/login?next={quote(path.removesuffix('logout'))}", 303)
+            query = request.url.query
+            asked = path.removesuffix("logout") + (f"?{query}" if query else "")
+            return RedirectResponse(f"/login?next={quote(asked)}", 303)
         # A form's address is that of its page, or lies just below it.
         back = path.rpartition("/")[0] or path
         return RedirectResponse(f"/login?next={quote(back)}&unsaved=true", 303)
@@ -91,7 +117,11 @@ def _check_size(request: Request, most_file_bytes: int) -> None:
     if not length.isdecimal() or "Transfer-Encoding" in request.headers:
         raise HTTPException(411, "the request must state its Content-Length")
     if int(length) > most_file_bytes + _MOST_FORM_BYTES:
-        limit = f"{most_file_bytes // 2**20} MiB" if most_file_bytes else "16 KiB"
+        limit = (
+            f"{most_file_bytes // 2**20} MiB"
+            if most_file_bytes
+            else f"{_MOST_FORM_BYTES // 2**10} KiB"
+        )
         raise HTTPException(413, f"the request is over the limit of {limit}")
 
 

@@ -1,62 +1,73 @@
 """How the node has been doing, month by month. No figure here names a patient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import groupby
+from statistics import fmean, median
 from typing import Any
 
-from sqlalchemy import ColumnElement, Text, case, cast, exists, func, select
-from sqlalchemy.orm import aliased
+from sqlalchemy import select
 
+from boneage.clinical.interpretation import IMPLAUSIBLE_Z
 from boneage.store.database import Store
 from boneage.store.states import ReportState
 from boneage.store.tables import Image, Job, Report, Result, now
 
 MONTHS = 12
 _FIGURES = ("z_score", "bone_age_months", "model_bone_age_months")
-# A month has drifted if its mean z lies this far from the other months', and 3 standard errors.
+# A month has drifted if its median z lies this far from the other months', and 3 standard errors.
 _DRIFT_Z = 0.3
 _LEAST_FOR_DRIFT = 10
+# For normal data, a median's standard error is 1.253 times a mean's, and an SD is 1.483 MADs.
+_ERROR_PER_MAD = 1.253 * 1.483
 
 
 @dataclass
 class Tally:
+    """A `doubtful` image is so far from its age that its header is probably wrong."""
+
     assessed: int = 0
     rejected: int = 0
-    scored: int = 0
-    z_sum: float = 0
-    z_squares: float = 0
+    doubtful: int = 0
+    z_scores: list[float] = field(default_factory=list)
     reviewed: int = 0
     corrected: int = 0
-    compared: int = 0
-    correction_sum: float = 0
-
-    def add(self, other: "Tally") -> None:
-        vars(self).update({name: vars(self)[name] + each for name, each in vars(other).items()})
+    unassessable: int = 0
+    # Radiologist minus model in months, where both gave an age.
+    corrections: list[float] = field(default_factory=list)
 
     @property
     def images(self) -> int:
         return self.assessed + self.rejected
 
     @property
-    def mean_z(self) -> float | None:
-        return self.z_sum / self.scored if self.scored else None
-
-    @property
-    def sd_z(self) -> float:
-        return float(max(0, self.z_squares / self.scored - (self.z_sum / self.scored) ** 2) ** 0.5)
+    def median_z(self) -> float | None:
+        return median(self.z_scores) if self.z_scores else None
 
     @property
     def mean_correction(self) -> float | None:
-        """Radiologist minus model in months, over the reviews where both gave an age."""
-        return self.correction_sum / self.compared if self.compared else None
+        return fmean(self.corrections) if self.corrections else None
 
-    def drifts_from(self, whole: "Tally") -> bool:
-        if min(self.scored, others := whole.scored - self.scored) < _LEAST_FOR_DRIFT:
-            return False
-        gap = abs(self.z_sum / self.scored - (whole.z_sum - self.z_sum) / others)
-        return bool(gap > max(_DRIFT_Z, 3 * whole.sd_z * (1 / self.scored + 1 / others) ** 0.5))
+    def add_reading(self, row: Any) -> None:
+        if row.bone_age_months is None:
+            self.rejected += 1
+            return
+        self.assessed += 1
+        if row.z_score is not None and abs(row.z_score) > IMPLAUSIBLE_Z:
+            self.doubtful += 1
+        elif row.z_score is not None:
+            self.z_scores.append(row.z_score)
+
+    def add_review(self, row: Any) -> None:
+        if row.bone_age_months is None:
+            self.unassessable += 1
+            return
+        self.reviewed += 1
+        self.corrected += row.bone_age_months != row.model_bone_age_months
+        if row.model_bone_age_months is not None:
+            self.corrections.append(row.bone_age_months - row.model_bone_age_months)
 
 
 @dataclass
@@ -66,6 +77,16 @@ class Series:
 
     def over(self, months: Iterable[str]) -> list[Tally]:
         return [self.by_month[month] for month in months]
+
+    def drifts_in(self, month: str) -> bool:
+        own = self.by_month[month].z_scores
+        others = [z for name, each in self.by_month.items() if name != month for z in each.z_scores]
+        if min(len(own), len(others)) < _LEAST_FOR_DRIFT:
+            return False
+        usual = median(others)
+        mad = median(abs(z - usual) for z in others)
+        error = _ERROR_PER_MAD * mad * (1 / len(own) + 1 / len(others)) ** 0.5
+        return bool(abs(median(own) - usual) > max(_DRIFT_Z, 3 * error))
 
 
 @dataclass(frozen=True)
@@ -78,60 +99,64 @@ class Quality:
 
 
 def quality(store: Store) -> Quality:
-    """Of live studies alone. Volume and z-scores are the model's, before any review."""
+    """Volume and z-scores are the model's, of live studies, before any review."""
     last = 12 * now().year + now().month - 1
     months = [f"{each // 12}-{each % 12 + 1:02}" for each in range(last - MONTHS + 1, last + 1)]
-    since = datetime.fromisoformat(f"{months[0]}-01")
-    first, verified = _is_first_reading(), Report.state == ReportState.VERIFIED
-    figure = {name: Report.assessment_json[name].as_float() for name in _FIGURES}
-    z_score = case((first, figure["z_score"]))
-    moved = case((verified, figure["bone_age_months"] - figure["model_bone_age_months"]))
-    rejected = first & Report.conclusion.is_(None)
-    sums = (
-        func.count(case((first & Report.conclusion.is_not(None), 1))),
-        func.count(case((rejected, 1))),
-        *(func.count(z_score), func.sum(z_score), func.sum(z_score * z_score)),
-        func.count(case((verified, 1))),
-        func.count(case((verified & (func.coalesce(moved, 1) != 0), 1))),
-        *(func.count(moved), func.sum(moved)),
-    )
-    keys = (func.substr(cast(Job.received_at, Text), 1, 7), Image.device, Result.model_version)
-    live = select(Job).join(Job.report).join(Report.image).join(Report.result)
-    live = live.where(Job.received_at >= since, ~Job.batch, Report.job_id == Job.id)
-    live = live.where(Report.state != ReportState.WITHDRAWN)
-    by_group = live.with_only_columns(*keys, *sums).group_by(*keys)
-    rejections = live.with_only_columns(Job.reason, func.count()).where(rejected)
-    reasons: Counter[str] = Counter()
-    with store.reading() as session:
-        rows = session.execute(by_group).all()
-        for reason, count in session.execute(rejections.group_by(Job.reason)):
+    overall, reasons = Series(), Counter[str]()
+    by_device: dict[str, Series] = defaultdict(Series)
+    by_version: dict[str, Series] = defaultdict(Series)
+
+    def tallies(row: Any) -> list[Tally]:
+        month = f"{row.received_at:%Y-%m}"
+        if month < months[0]:
+            return []
+        groups = (
+            by_device[row.device or "Not stated"],
+            by_version[row.model_version or "Not stated"],
+        )
+        return [
+            tally for each in (overall, *groups) for tally in (each.whole, each.by_month[month])
+        ]
+
+    rows = _reports(store, datetime.fromisoformat(f"{months[0]}-01"))
+    for _, of_image in groupby(rows, lambda row: row.original_id):
+        versions = list(of_image)
+        first = _first_reading(versions)
+        counted = tallies(first) if first else []
+        for tally in counted:
+            tally.add_reading(first)
+        if counted and first.bone_age_months is None:
             # What follows a reason's first clause is particular to its image.
-            reasons[str(reason).replace(";", ":").partition(":")[0]] += count
-    return Quality(
-        months,
-        _grouped(rows, lambda _: "").get("", Series()),
-        _grouped(rows, lambda row: row[1] or "Not stated"),
-        _grouped(rows, lambda row: row[2] or "Not stated"),
-        reasons.most_common(),
+            reasons[str(first.reason).replace(";", ":").partition(":")[0]] += 1
+        for verified in (each for each in versions if each.state == ReportState.VERIFIED):
+            for tally in tallies(verified):
+                tally.add_review(verified)
+    devices, models = (dict(sorted(each.items())) for each in (by_device, by_version))
+    return Quality(months, overall, devices, models, reasons.most_common())
+
+
+def _reports(store: Store, since: datetime) -> Sequence[Any]:
+    """Every report of each image that has had a job since then."""
+    figures = (Report.assessment_json[name].as_float().label(name) for name in _FIGURES)
+    recent = select(Image.original_id).join(Image.jobs).where(Job.received_at >= since)
+    query = (
+        select(Report.original_id, Report.state, Report.review_json.is_not(None).label("reviewed"))
+        .add_columns(Job.received_at, Job.batch, Image.device, Result.model_version, *figures)
+        .add_columns(Report.assessment_json["reason"].as_string().label("reason"))
+        .join(Report.image)
+        .join(Report.result)
+        .join(Report.job)
+        .where(Report.original_id.in_(recent.correlate(None)))
+        .order_by(Report.original_id, Report.version)
     )
+    with store.reading() as session:
+        return session.execute(query).all()
 
 
-def _is_first_reading() -> ColumnElement[bool]:
-    """An image counts once, by the first of its live reports that is not withdrawn."""
-    earlier, job = aliased(Report), aliased(Job)
-    return Report.review_json.is_(None) & ~exists().where(
-        earlier.original_id == Report.original_id,
-        earlier.version < Report.version,
-        earlier.state != ReportState.WITHDRAWN,
-        job.id == earlier.job_id,
-        ~job.batch,
-    )
-
-
-def _grouped(rows: Iterable[Any], key: Callable[[Any], str]) -> dict[str, Series]:
-    groups: dict[str, Series] = defaultdict(Series)
-    for row in rows:
-        tally, series = Tally(*(each or 0 for each in row[3:])), groups[key(row)]
-        series.whole.add(tally)
-        series.by_month[row[0]].add(tally)
-    return dict(sorted(groups.items()))
+def _first_reading(versions: Sequence[Any]) -> Any:
+    """An image counts once, by the model's first live report, unless all about it is withdrawn."""
+    if all(each.state == ReportState.WITHDRAWN for each in versions):
+        return None
+    readings = [each for each in versions if not (each.batch or each.reviewed)]
+    unwithdrawn = [each for each in readings if each.state != ReportState.WITHDRAWN]
+    return next(iter(unwithdrawn or reversed(readings)), None)

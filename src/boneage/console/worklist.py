@@ -1,148 +1,106 @@
-"""The worklist, and the retrying and resending that it offers."""
+"""The worklist, and the way in from a PACS."""
 
 from collections import Counter
-from collections.abc import Iterator
-from datetime import date
-from typing import Annotated, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Form, Path, Query, Request, Response
+from fastapi import APIRouter, BackgroundTasks, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
-from pydantic import BaseModel, BeforeValidator, Field
-from sqlalchemy import ColumnElement, exists, func, or_, select
-from sqlalchemy.orm import contains_eager, selectinload
+from sqlalchemy import ColumnElement, exists, func, select
+from sqlalchemy.orm import Session, contains_eager, selectinload
 
 from boneage.console import audit
-from boneage.console.guard import Sender, Viewer, allow
+from boneage.console.accounts import User
+from boneage.console.filters import Filters, Wanted, Words, keep_filters, kept_filters, stands
+from boneage.console.guard import Viewer
+from boneage.console.pictures import expect_picture
 from boneage.console.rendering import page
 from boneage.console.site import Site, TheSite
-from boneage.store import resending
+from boneage.console.study_page import just_signed
+from boneage.console.unread import unread
+from boneage.errors import InputError
 from boneage.store.queries import disputed_reports
-from boneage.store.states import STANDING, UNSENT, DeliveryState, JobStatus, Standing
-from boneage.store.tables import Delivery, Image, Job, Report
+from boneage.store.states import DeliveryState, JobStatus
+from boneage.store.tables import Image, Job
 
 pages = APIRouter()
 
 PAGE_SIZE = 50
-_MOST_WORDS = 8
-# A form sends a field that was left alone as empty text.
-Blank = BeforeValidator(lambda typed: typed or None)
-Serial = Annotated[int, Field(gt=0, lt=2**31)]
-JobNumber = Annotated[int, Path(gt=0, lt=2**31)]
-
-
-class Wanted(BaseModel):
-    q: str = Field("", max_length=200, pattern=r"^[^\x00]*$")
-    status: Annotated[JobStatus | None, Blank] = None
-    conclusion: Literal["", "normal", "delayed", "advanced", "indeterminate"] = ""
-    review: Literal["", "verified", "unverified"] = ""
-    delivery: Annotated[DeliveryState | None, Blank] = None
-    since: Annotated[date | None, Blank] = None
-    until: Annotated[date | None, Blank] = None
-    replaced: bool = False
-    disputed: bool = False
-    before: Serial | None = None
-
-    @property
-    def whole(self) -> ColumnElement[bool]:
-        """The search as a whole ID or accession number, for which there is an index."""
-        return (Image.patient_id == self.q.strip()) | (Image.accession == self.q.strip())
-
-    def conditions(self, *, sqlite: bool, exact: bool) -> Iterator[ColumnElement[bool]]:
-        if exact:
-            yield self.whole
-        words = [] if exact else self.q.replace("^", " ").replace(",", " ").lower().split()
-        for word in words[:_MOST_WORDS]:
-            columns = (Image.patient_name, Image.patient_id, Image.accession)
-            if sqlite and not word.isascii():
-                yield or_(*(func.fold(each).contains(word, autoescape=True) for each in columns))
-            else:
-                yield or_(*(each.icontains(word, autoescape=True) for each in columns))
-        yield Job.status == self.status if self.status else Job.status != JobStatus.IGNORED
-        if self.conclusion:
-            yield Report.conclusion == self.conclusion
-        if self.review:
-            yield (
-                Report.review_json.is_not(None)
-                if self.review == "verified"
-                else Report.review_json.is_(None)
-            )
-        if self.delivery in (DeliveryState.SENT, DeliveryState.COMMITTED):
-            yield Job.deliveries.any(Delivery.state == self.delivery)
-        elif self.delivery:
-            # These are few, so it is quicker to start from them.
-            few = select(Delivery.job_id).where(Delivery.state == self.delivery)
-            yield Job.id.in_(few)
-        if self.disputed:
-            yield Job.report_id.in_(disputed_reports().with_only_columns(Report.id))
-        if self.since:
-            yield Image.study_date >= self.since
-        if self.until:
-            yield Image.study_date <= self.until
-        if self.before:
-            yield Job.id < self.before
-        # Whatever is still owed to a destination is shown, since someone may have to act on it.
-        if not (self.replaced or self.delivery or self.status == JobStatus.CANCELLED):
-            current = Image.standing == Standing.CURRENT
-            issued_it = Report.state.in_(STANDING) & (Report.job_id == Job.id)
-            owing = select(Delivery.job_id).where(Delivery.state.in_(UNSENT))
-            stands = Job.report_id.is_(None) | issued_it | Job.id.in_(owing)
-            yield stands & current & (Job.status != JobStatus.CANCELLED)
 
 
 @pages.get("/")
 def worklist(
-    request: Request, site: TheSite, user: Viewer, wanted: Annotated[Wanted, Query()]
+    request: Request,
+    site: TheSite,
+    user: Viewer,
+    wanted: Annotated[Wanted, Query()],
+    afterwards: BackgroundTasks,
 ) -> Response:
-    sqlite = site.store.engine.name == "sqlite"
+    """An address with no filter or search in it gets the filters that were last chosen."""
+    given = set(request.query_params)
+    if not given & {"q", "disputed", *Filters.model_fields}:
+        wanted = wanted.model_copy(update=dict(kept_filters(request)))
+    chooses = bool(given & set(Filters.model_fields))
     with site.store.reading() as session:
         exact = bool(wanted.q.strip() and session.scalar(select(exists().where(wanted.whole))))
-        query = select(Job).join(Job.image).outerjoin(Job.report)
-        query = query.where(*wanted.conditions(sqlite=sqlite, exact=exact))
-        query = query.options(
-            contains_eager(Job.image), contains_eager(Job.report), selectinload(Job.deliveries)
-        )
+        found = _jobs(session, wanted.conditions(exact=exact))
+        left = unread(session, wanted if chooses else kept_filters(request))
+        signed = just_signed(session, user, wanted.signed)
         disputed = session.scalar(select(func.count()).select_from(disputed_reports().subquery()))
-        found = session.scalars(query.order_by(Job.id.desc()).limit(PAGE_SIZE + 1)).all()
+        values = {"wanted": wanted, "left": left, "signed": signed, "disputed": disputed}
+        response = _listing(request, found, **values)
+    _record(site, user, "searched" if wanted.q else "listed", found)
+    if chooses:
+        keep_filters(request, response, wanted)
+    if user.role.verifies:
+        afterwards.add_task(expect_picture, site, left.following)
+    return response
+
+
+@pages.get("/studies")
+def find(
+    request: Request, site: TheSite, user: Viewer, accession: Words = "", study_uid: Words = ""
+) -> Response:
+    """For a PACS's link. Where the study has several images, the reader chooses."""
+    asked = {Image.accession: accession.strip(), Image.study_uid: study_uid.strip()}
+    conditions = [column == typed for column, typed in asked.items() if typed]
+    if not conditions:
+        raise InputError("the address must give an accession or a study_uid")
+    with site.store.reading() as session:
+        wanted = _jobs(session, [*conditions, Job.status != JobStatus.IGNORED, stands()])
+        # The latest of the others says why there is no result.
+        found = wanted or _jobs(session, conditions)[:1]
+        if not found:
+            raise HTTPException(404, "no image of that study has reached this node")
+        if len(found) == 1:
+            return RedirectResponse(f"/studies/{found[0].id}?then=stay", 303)
+        response = _listing(request, found, wanted=None, left=None, signed=None, disputed=0)
+    _record(site, user, "searched", found)
+    return response
+
+
+def _jobs(session: Session, conditions: Iterable[ColumnElement[bool]]) -> Sequence[Job]:
+    """The newest first, and one more than a page holds if there is one."""
+    query = select(Job).join(Job.image).outerjoin(Job.report).where(*conditions)
+    query = query.options(
+        contains_eager(Job.image), contains_eager(Job.report), selectinload(Job.deliveries)
+    )
+    return session.scalars(query.order_by(Job.id.desc()).limit(PAGE_SIZE + 1)).all()
+
+
+def _listing(request: Request, found: Sequence[Job], **values: Any) -> Response:
     jobs = found[:PAGE_SIZE]
-    listed = ", ".join(str(job.id) for job in jobs) or "none"
-    audit.record(site.store, user.login, f"{'searched' if wanted.q else 'listed'} jobs: {listed}")
     return page(
         request,
         "worklist",
-        wanted=wanted,
-        disputed=disputed,
-        rows=[(job, job.report and job.report.assessment, delivery_states(job)) for job in jobs],
+        rows=[(job, Counter(each.state for each in job.deliveries)) for job in jobs],
         older=jobs[-1].id if len(found) > PAGE_SIZE else None,
         statuses=list(JobStatus),
         states=list(DeliveryState),
+        **values,
     )
 
 
-def delivery_states(job: Job) -> Counter[str]:
-    return Counter(each.state for each in job.deliveries)
-
-
-@pages.post("/studies/{number}/retry")
-def retry(site: TheSite, user: Sender, number: JobNumber) -> Response:
-    allow(user.role.operates)
-    resending.retry(site.store, [number])
-    return done(site, user.login, "retried", number)
-
-
-@pages.post("/studies/{number}/resend")
-def resend(
-    site: TheSite, user: Sender, number: JobNumber, to: Annotated[str, Form()] = ""
-) -> Response:
-    allow(user.role.operates)
-    resending.resend(site.store, [number], [to] if to else [])
-    return done(site, user.login, f"resent to {to or 'its destinations'}", number)
-
-
-def done(site: Site, login: str, action: str, number: int) -> Response:
-    audit.record(site.store, login, action, number)
-    return back_to(site, number)
-
-
-def back_to(site: Site, number: int) -> Response:
-    site.announce()
-    return RedirectResponse(f"/studies/{number}", 303)
+def _record(site: Site, user: User, verb: str, found: Sequence[Job]) -> None:
+    shown = [job.id for job in found[:PAGE_SIZE]]
+    audit.record(site.store, user.login, f"{verb} {len(shown)} job(s)", shown=shown)

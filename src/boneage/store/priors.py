@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session, contains_eager
 
 from boneage.clinical.follow_up import Visit
 from boneage.clinical.patients import is_placeholder, names_agree
+from boneage.clinical.subject import SEXES
 from boneage.store.states import ISSUED, ReportState
 from boneage.store.tables import Image, Link, Report
 
@@ -35,6 +36,16 @@ def priors_of(session: Session, image: Image, sex: str | None) -> list[Report]:
 
 def visits(reports: Sequence[Report]) -> list[Visit]:
     return [visit for each in reports if (visit := each.assessment.visit)]
+
+
+def parents_heights(session: Session, image: Image) -> tuple[float | None, float | None]:
+    """The mother's and the father's, each from the latest of this child's reviews that has it."""
+    sexes = [image.subject.sex] if image.subject.sex else SEXES
+    others = [each for sex in sexes for each in other_studies(session, image, sex)]
+    reviews = [each.review for each in sorted(others, key=lambda each: -each.id) if each.review]
+    mother = next((each.mother_cm for each in reviews if each.mother_cm), None)
+    father = next((each.father_cm for each in reviews if each.father_cm), None)
+    return mother, father
 
 
 def cites_soundly(session: Session, report: Report) -> bool:

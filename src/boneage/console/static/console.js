@@ -1,8 +1,64 @@
+// What every page uses: keys, copying, and replacing parts of a page in place.
 "use strict";
 
-const all = (selector) => [...document.querySelectorAll(selector)];
-const on = (selector, event, act) =>
-  all(selector).forEach((element) => element.addEventListener(event, (e) => act(element, e)));
+const one = (selector, within = document) => within.querySelector(selector);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+
+// By delegation, so that it outlasts a part's replacement.
+function on(selector, type, act) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) act(element, event);
+  });
+}
+
+const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
+
+function replaceParts(page, selector = "[data-part]") {
+  for (const part of all(selector, page)) {
+    const old = document.getElementById(part.id);
+    if (!old || old.isEqualNode(part)) continue;
+    const focused = old.contains(document.activeElement) && document.activeElement.name;
+    if (old.open) part.open = true;
+    old.replaceWith(part);
+    if (focused) one(`[name="${focused}"]:checked`, part)?.focus();
+  }
+  document.dispatchEvent(new Event("replaced"));
+}
+
+const isLogin = (response) => new URL(response.url).pathname === "/login";
+
+// Keys that no element stands for, by the lower case of `event.key`.
+const shortcuts = new Map();
+const TEXT_FIELD = "input:not([type=radio], [type=checkbox]), textarea, select";
+
+document.addEventListener("keydown", (event) => {
+  const key = event.key?.toLowerCase();
+  const chord = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
+  if (!key || chord || event.defaultPrevented || event.isComposing || one("dialog[open]")) return;
+  if (key === "escape") document.activeElement.blur();
+  if (event.target.closest(TEXT_FIELD)) return;
+  // A held Enter must not run on from one page into the next.
+  if (key === "enter" && (event.repeat || event.target.closest("a, button, summary"))) return;
+  const element = one(`[data-key~="${CSS.escape(key)}"]`);
+  if (!shortcuts.has(key) && !element) return;
+  event.preventDefault();
+  if (shortcuts.has(key)) shortcuts.get(key)(event);
+  else if (element.matches(TEXT_FIELD)) {
+    element.focus();
+    element.select();
+  } else {
+    document.activeElement.blur();
+    element.click();
+  }
+});
+
+// A page that the browser kept for Back shows what has since been signed, or is after a logout.
+addEventListener("pageshow", (event) => {
+  if (!event.persisted) return;
+  document.body.hidden = true;
+  location.replace(location.href);
+});
 
 on("[data-back]", "click", () => history.back());
 
@@ -13,67 +69,28 @@ on("[data-copy]", "click", async (button) => {
   button.textContent = "Copied";
 });
 
-on("#show-regions", "change", (box) =>
-  document.getElementById("regions").classList.toggle("hidden", !box.checked));
-
-for (const event of ["pointerenter", "pointerleave"]) {
-  on("[data-region]", event, (region) => {
-    for (const each of all(`[data-region="${CSS.escape(region.dataset.region)}"]`)) {
-      each.classList.toggle("lit", event === "pointerenter");
-    }
-  });
-}
-
-let typing = false;
-on("#review", "input", (form) => {
-  const button = form.querySelector("button");
-  button.dataset.plain ??= button.textContent;
-  button.textContent = form.years.value || form.months.value ? button.dataset.typed : button.dataset.plain;
-  typing = true;
+// In place, since a page cannot choose the file again for her.
+on("#upload", "submit", async (form, event) => {
+  event.preventDefault();
+  const button = one("button", form);
+  const say = (words) => {
+    const notice = Object.assign(document.createElement("p"), { className: "notice", role: "alert" });
+    notice.textContent = words;
+    one("#result").replaceChildren(notice);
+  };
+  button.disabled = true;
+  say("Assessing…");
+  try {
+    const response = await fetch(form.action, { method: "POST", body: new FormData(form) });
+    const page = await parsed(response);
+    if (one("#result", page)) replaceParts(page);
+    else say(one("[role=alert]", page)?.textContent ?? `The server answered ${response.status}.`);
+  } catch {
+    say("The file was not sent. It may be too large, or the node cannot be reached.");
+  }
+  button.disabled = false;
+  one("#result").scrollIntoView({ block: "nearest" });
 });
 
-// While a job or a delivery is under way, ask less and less often, and show the page anew at its end.
-async function watch(address, wait) {
-  await new Promise((resolve) => setTimeout(resolve, wait));
-  const { busy } = await (await fetch(address)).json();
-  if (typing) return;
-  if (!busy || (wait > 1000 && !document.getElementById("impression"))) location.reload();
-  else if (wait < 30000) watch(address, 1.5 * wait);
-}
-all("[data-busy]").forEach((each) => watch(each.dataset.busy, 250));
-
-function view(svg) {
-  const image = svg.querySelector("image");
-  let whole, box;
-  const show = (next) => svg.setAttribute("viewBox", (box = next).join(" "));
-  const fit = () => {
-    const { width, height } = image.getBBox();
-    show(whole = svg.dataset.fitted?.split(" ").map(Number) ?? [0, 0, width, height]);
-  };
-  const inPicture = (event) =>
-    new DOMPoint(event.clientX, event.clientY).matrixTransform(svg.getScreenCTM().inverse());
-  const zoom = (factor, about) => {
-    const [x, y, width, height] = box;
-    const by = Math.min(Math.max(factor, whole[2] / 20 / width), 3 * whole[2] / width);
-    about ??= { x: x + width / 2, y: y + height / 2 };
-    show([about.x - (about.x - x) * by, about.y - (about.y - y) * by, width * by, height * by]);
-  };
-  if (svg.hasAttribute("viewBox")) svg.dataset.fitted = svg.getAttribute("viewBox");
-  else image.addEventListener("load", fit);
-  fit();
-  on("[data-zoom]", "click", (button) => (+button.dataset.zoom ? zoom(+button.dataset.zoom) : fit()));
-  svg.addEventListener("wheel", (event) => {
-    event.preventDefault();
-    zoom(event.deltaY > 0 ? 1.15 : 1 / 1.15, inPicture(event));
-  }, { passive: false });
-  svg.addEventListener("pointerdown", (down) => {
-    const held = inPicture(down);
-    svg.setPointerCapture(down.pointerId);
-    svg.onpointermove = (move) => {
-      const at = inPicture(move);
-      show([box[0] + held.x - at.x, box[1] + held.y - at.y, box[2], box[3]]);
-    };
-  });
-  svg.addEventListener("lostpointercapture", () => (svg.onpointermove = null));
-}
-all("#viewer").forEach(view);
+// A result must not stand beside entries that it does not rest on.
+on("#upload", "input", () => one("#result").replaceChildren());
