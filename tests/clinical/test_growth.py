@@ -10,7 +10,7 @@ from support.clinical import estimated, verified
 from boneage.clinical import wording
 from boneage.clinical.age import Age
 from boneage.clinical.assessment import Estimate, Review
-from boneage.clinical.follow_up import Visit, growth_chart
+from boneage.clinical.follow_up import Visit
 from boneage.clinical.height_for_age import heights_at
 from boneage.clinical.impression import impression
 from boneage.clinical.interpretation import interpret, verify
@@ -169,15 +169,6 @@ def test_a_change_that_no_child_could_show_is_a_doubt_and_no_rate(day, before, p
     assert ("per year" in found.impression) == (per_year is not None)
     assert (f"comparison with {day} is in doubt" in found.impression) == doubted
     assert (wording.change_facts(found).get("Per year") == "In doubt") == doubted
-
-
-def test_the_chart_puts_each_study_in_order_over_the_band():
-    now, earlier, later = (Visit("", age, age - 12, None, False) for age in (120, 96, 144))
-    chart = growth_chart("M", now, [later, earlier])
-    assert (chart.ticks[0], chart.ticks[-1], chart.current) == ((0, 6), (1, 13), 1)
-    assert chart.visits[1] == pytest.approx((4 / 7, 3 / 7))
-    edges = [y for x, y in chart.band if x == pytest.approx(4 / 7)]
-    assert edges == pytest.approx([(48 - 19.58) / 84, (48 + 19.58) / 84])
 
 
 def test_a_correction_moves_all_that_follows_from_the_age():

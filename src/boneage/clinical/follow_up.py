@@ -1,14 +1,11 @@
 """How a bone age compares with the same child's other ones."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
 from boneage.clinical.age import DAYS_PER_MONTH
 from boneage.clinical.height_for_age import STANDING_MONTHS
-from boneage.clinical.norms import norm_for
-from boneage.clinical.subject import Sex
 from boneage.clinical.tables import rounded
 
 # Over less time, a month's difference in reading would look like a growth spurt.
@@ -16,7 +13,6 @@ _LEAST_MONTHS_APART = 3
 # About half the width of the default model's 90% interval.
 _NOISE_MONTHS = 12
 _FASTEST_YEARS_PER_YEAR = 4
-_MARGIN_MONTHS = 12
 # Well over the peak of puberty, and of the first months of life.
 _FASTEST_CM_PER_YEAR, _FASTEST_INFANT_CM_PER_YEAR = 25, 60
 
@@ -103,40 +99,4 @@ def _doubt(prior: Visit, elapsed: float, gained: float) -> str | None:
     return (
         f"the comparison with {prior.study_date} is in doubt: {how}, "
         "so one study may be misread, misdated or another child's"
-    )
-
-
-Point = tuple[float, float]
-
-
-@dataclass(frozen=True)
-class Chart:
-    """Bone age against age. Points run from (0, 0) at the bottom left to (1, 1).
-
-    Both axes have the same `ticks`, each a place and a number of years. `band` is the outline of
-    the normal range, and `current` the place in `visits` of the study at hand.
-    """
-
-    ticks: list[tuple[float, int]]
-    band: list[Point]
-    visits: list[Point]
-    current: int
-
-
-def growth_chart(sex: Sex, now: Visit, others: Sequence[Visit]) -> Chart:
-    visits = sorted([now, *others], key=lambda each: each.chronological_age_months)
-    ages = [m for each in visits for m in (each.chronological_age_months, each.bone_age_months)]
-    first = max(0, math.floor((min(ages) - _MARGIN_MONTHS) / 12))
-    last = math.ceil((max(ages) + _MARGIN_MONTHS) / 12)
-
-    def place(months: float) -> float:
-        return min(max((months / 12 - first) / (last - first), 0), 1)
-
-    norms = filter(None, (norm_for(sex, age) for age in range(12 * first, 12 * last + 1)))
-    edges = [[(place(n.age_months), place(limit)) for limit in n.range_months] for n in norms]
-    return Chart(
-        [(place(12 * year), year) for year in range(first, last + 1, 1 + (last - first) // 8)],
-        [low for low, _ in edges] + [high for _, high in reversed(edges)],
-        [(place(each.chronological_age_months), place(each.bone_age_months)) for each in visits],
-        visits.index(now),
     )

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from boneage.clinical.age import Age
-from boneage.clinical.height_for_age import STANDING_MONTHS, heights_at
+from boneage.clinical.height_for_age import STANDING_MONTHS
 from boneage.clinical.norms import MATURE_MONTHS
-from boneage.clinical.plausibility import why_implausible_height
 from boneage.clinical.subject import CHILDREN, Sex
 from boneage.clinical.tables import interpolate, nearest_row, tables_in
 from boneage.clinical.units import CM_PER_INCH
@@ -163,13 +162,3 @@ def _read(table: list[list[float]], months: float) -> float:
 
 def _tables() -> dict[str, Any]:
     return tables_in("stature")
-
-
-def height_z_score(height_cm: float, sex: Sex, age_months: float | None) -> float | None:
-    return None if age_months is None else heights_at("cdc", sex, age_months).z_score(height_cm)
-
-
-def why_implausible(height_cm: float, z_score: float | None) -> str | None:
-    if abs(z_score or 0) > 6:
-        return f"a height of {height_cm:g} cm is not plausible for this child"
-    return why_implausible_height(height_cm, None, None)

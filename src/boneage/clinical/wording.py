@@ -242,11 +242,7 @@ def adult_height_method(result: Assessment) -> str:
     return method
 
 
-def no_adult_height(result: Assessment) -> str | None:
-    return " ".join(missing_predictions(result)) or None
-
-
-def missing_predictions(result: Assessment) -> list[str]:
+def _missing_predictions(result: Assessment) -> list[str]:
     """Roche-Wainer-Thissen is missed only if it was tried for, or if there is nothing else."""
     bayley, roche = result.no_adult_height_reason, result.no_roche_wainer_thissen_reason
     notes = []
@@ -261,7 +257,7 @@ def missing_predictions(result: Assessment) -> list[str]:
 
 def height_notes(result: Assessment) -> list[str]:
     """Why a figure is missing from `height_facts`, or may mislead, in sentences."""
-    notes = missing_predictions(result)
+    notes = _missing_predictions(result)
     if result.used_weight_kg and result.conclusion == "advanced":
         notes.append("Roche-Wainer-Thissen gives bone age little weight, and may be too high here.")
     if result.bone_age_months is not None and bool(result.mother_cm) != bool(result.father_cm):
