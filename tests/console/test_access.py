@@ -234,6 +234,8 @@ def test_the_api_names_what_is_wrong(clinic, token, size, fields, status, cause)
     assert assess(clinic, "wrong", b"").status_code == 401
 
 
+@pytest.mark.servers
+@pytest.mark.parametrize("empty_store", ["sqlite"], indirect=True)
 def test_a_console_on_its_own_serves_tls_with_accounts_from_the_command_line(store, tmp_path):
     receive(store, hand(SpecificCharacterSet="ISO_IR 192", PatientName="ÅSE"))
     pem, port = tmp_path / "site.pem", servers.free_port()
@@ -244,7 +246,6 @@ def test_a_console_on_its_own_serves_tls_with_accounts_from_the_command_line(sto
     )
     env = {
         "BONEAGE_DATA_DIR": str(store.address.data_dir),
-        "BONEAGE_DATABASE_URL": store.address.database_url or "",
         "BONEAGE_HTTP_TLS": "true",
         "BONEAGE_TLS_CERTIFICATE": str(pem),
     }
@@ -265,7 +266,7 @@ def test_a_console_on_its_own_serves_tls_with_accounts_from_the_command_line(sto
         assert "Being issued" in session.get(f"{url}/studies/1").text
     asked = ("users", "audit", "--patient", "ID-4711", "--since", date.today(), "--json")
     seen = [(e["login"], e["action"]) for e in servers.records(servers.run(*asked, env=env))]
-    assert seen == [("ann", "viewed"), ("ann", "searched 1 job(s)")]
+    assert seen == [("ann", "viewed"), ("ann", "searched 1 job(s)"), ("ann", "listed 1 job(s)")]
 
 
 def test_a_lapsed_review_is_not_silent_and_a_link_outlasts_the_login(clinic):

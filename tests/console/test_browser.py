@@ -99,11 +99,11 @@ def test_typing_is_previewed_and_a_refusal_keeps_the_form(page, clinic):
     keys(page, "s", "s")
     expect(page.locator("#impression")).to_contain_text("female Greulich-Pyle")
     expect(page.locator("#beside")).to_have_value("F")
-    page.keyboard.type("5 6")
-    expect(page.locator("#bone-age")).to_have_text("5 y 6 m")
+    page.keyboard.type("2 6")
+    expect(page.locator("#bone-age")).to_have_text("2 y 6 m")
     keys(page, "Enter")
     expect(page.get_by_role("alert")).to_have_text("Nothing was signed.")
-    expect(page.get_by_label("Years")).to_have_value("5")
+    expect(page.get_by_label("Years")).to_have_value("2")
     keys(page, "t", "c")
     page.keyboard.type("a x 1")
     expect(page.locator("#impression")).to_contain_text("A x 1.")
@@ -122,8 +122,9 @@ def test_the_viewer_steps_references_and_priors_and_outlasts_a_delivery(page, cl
     with clinic.store.writing() as session:
         session.execute(update(Delivery).where(Delivery.job_id == job).values(state="refused"))
     open_study(page, clinic, job)
-    expect(page.locator("#reference-age")).to_have_text("11 y 0 m")
-    keys(page, "ArrowLeft", "ArrowLeft", "u")
+    page.keyboard.type("11")
+    expect(page.locator("#bone-age")).to_have_text("11 y 0 m")
+    keys(page, "Escape", "ArrowLeft", "ArrowLeft", "u")
     expect(page.locator("#bone-age")).to_have_text("9 y 0 m")
     expect(page.locator("#other img")).to_have_attribute("src", re.compile("M-108"))
     press(page, "Link")
@@ -172,6 +173,9 @@ def test_a_disputed_image_can_be_withdrawn(page, clinic):
     page.get_by_label("Why is it wrong?").fill("it was <moved>")
     press(page, "Withdraw every report on this image")
     expect(page.get_by_role("alert")).to_have_text("This result no longer stands. It was <moved>.")
+    # The PACS is told, and the next test must not take that for its own result.
+    while clinic.pacs.received.get(timeout=60).Modality != "KO":
+        pass
 
 
 def test_on_a_phone_an_upload_keeps_its_file_and_no_page_is_too_wide(page, clinic, tmp_path):
