@@ -75,6 +75,7 @@ SERIES = {
     "BoneageJobsFailed": ("boneage_jobs_failed", 0, 1),
     "BoneageDeliveriesRefused": ("boneage_deliveries_refused", 0, 1),
     "BoneageReportsDisputed": ("boneage_reports_disputed", 0, 1),
+    "BoneageWithdrawalUntold": ("boneage_deliveries_withdrawn", 4, 6),
     "BoneageDiskLow": ("boneage_free_disk_bytes", 2**33, 2**30),
 }
 

@@ -44,6 +44,14 @@ groups:
         annotations:
           summary: An image has come under two patients. See `boneage jobs withdrawn`.
 
+      - alert: BoneageWithdrawalUntold
+        # What you remove by hand stays listed, so this fires only for a new one.
+        expr: boneage_deliveries_withdrawn > min_over_time(boneage_deliveries_withdrawn[1d])
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: A destination holds a wrong report. See `boneage jobs withdrawn`.
+
       - alert: BoneageDiskLow
         # Keep this well above min_free_mib, below which images are refused.
         expr: boneage_free_disk_bytes < 2 * 1024 ^ 3

@@ -10,7 +10,7 @@ from hl7apy.parser import parse_message
 from hypothesis import given
 from hypothesis import strategies as st
 from support.images import changed, hand, no_hand, reread
-from support.jobs import listed, receive, review, studied, tell, work_off
+from support.jobs import NOWHERE, listed, mark, receive, review, studied, tell, work_off
 from support.needs import program
 from support.peers import Ris, observations, statuses
 
@@ -19,7 +19,7 @@ from boneage.delivery.sender import Payload
 from boneage.pipeline import assess_image
 from boneage.reports.formats import PLAIN, Formats
 from boneage.settings import Settings
-from boneage.store import withdrawal
+from boneage.store import deliveries, resending, withdrawal
 
 UTF_8 = {"SpecificCharacterSet": "ISO_IR 192"}
 
@@ -191,3 +191,65 @@ def test_a_corrected_header_withdraws_what_no_new_message_replaces(store, ris, d
         (each["PID.F3"], each["OBR.F18"], each["OBX.F11"]) for each in ris.received.queue
     ] == heard
     assert listed(store) == []
+
+
+def test_a_report_from_before_the_ris_can_be_sent_there(store, ris):
+    studied(store)
+    deliveries.announce_destinations(store, [NOWHERE, ris.address], [])
+    assert resending.resend(store, [1], [ris.address]) == 1
+    work_off(store)
+    tell(store, ris.address)
+    assert list(map(statuses, ris.received.queue)) == [("P", {"P"})]
+
+
+def test_a_review_leaves_the_notice_for_a_former_accession_number(store, ris):
+    image = studied(store, "20260601", ris.address)
+    tell(store, ris.address)
+    receive(store, changed(image, AccessionNumber="ACC-2"), ris.address)
+    work_off(store)
+    tell(store)
+    review(store, 2)
+    work_off(store)
+    tell(store, ris.address)
+    heard = [(each["OBR.F18"], each["OBX.F11"]) for each in ris.received.queue]
+    assert heard == [("ACC-1", "P"), ("ACC-1", "W"), ("ACC-2", "F")]
+
+
+def test_every_message_keeps_an_issuer_that_a_later_route_added(store, ris):
+    image = studied(store, IssuerOfPatientID=...)
+    receive(store, changed(image, IssuerOfPatientID="HOSP"), ris.address)
+    work_off(store)
+    tell(store, ris.address)
+    number = review(store, 1)
+    work_off(store)
+    tell(store, ris.address)
+    withdrawal.withdraw(store, number, "wrong", "login")
+    tell(store, ris.address)
+    assert [(each["PID.F3.R1.C4"], each["OBX.F11"]) for each in ris.received.queue] == [
+        ("HOSP", each) for each in "PFW"
+    ]
+
+
+def test_a_final_report_stays_listed_until_more_than_a_preliminary_one_has_followed(store, ris):
+    image = studied(store, "20260601", ris.address)
+    review(store, 1)
+    work_off(store)
+    tell(store, ris.address)
+    receive(store, changed(image, PatientName="RIGHT^NAME"), ris.address)
+    work_off(store)
+    tell(store, ris.address)
+    assert listed(store) == [(2, "corrected")]
+    review(store, 3)
+    work_off(store)
+    tell(store, ris.address)
+    assert ([each["OBX.F11"] for each in ris.received.queue], listed(store)) == (list("FPC"), [])
+
+
+def test_a_withdrawal_follows_a_ris_that_has_moved(store, ris):
+    studied(store, "20260601", former := "mllp://127.0.0.1:1")
+    mark(store, "sent")
+    deliveries.announce_destinations(store, [ris.address], [])
+    resending.redirect(store, former, ris.address)
+    withdrawal.withdraw(store, 1, "wrong", "login")
+    tell(store, ris.address)
+    assert ([each["OBX.F11"] for each in ris.received.queue], listed(store)) == (["W"], [])

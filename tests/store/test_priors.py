@@ -1,5 +1,6 @@
 """Whose prior is it?"""
 
+from datetime import timedelta
 from itertools import permutations
 
 import pytest
@@ -29,6 +30,7 @@ from boneage.reports.identity import new_uid
 from boneage.store import deliveries, figures, queries, resending, withdrawal
 from boneage.store import priors as matching
 from boneage.store.reprocessing import Batch
+from boneage.store.retention import Retention
 from boneage.store.tables import Job
 from boneage.worker import processing
 
@@ -183,6 +185,36 @@ def test_a_report_that_cited_another_child_is_listed_and_issued_again_without_it
     assert predecessor_of(third) == sr_of(cited).SOPInstanceUID
 
 
+@pytest.mark.parametrize(
+    ("header", "why"),
+    [
+        ({"PatientName": "OTHER^CHILD", "PatientBirthDate": "20150505"}, "misfiled"),
+        ({"PatientName": "SECRET^TWIN"}, "corrected"),
+        ({"PatientSex": "F"}, "corrected"),
+    ],
+    ids=str,
+)
+def test_a_prior_that_becomes_another_childs_under_the_same_id_is_cited_no_more(store, header, why):
+    prior = studied(store, "20240601")
+    studied(store, "20260601")
+    mark(store, "sent")
+    receive(store, changed(prior, **header))
+    work_off(store)
+    assert (listed(store), priors(jobs(store)[-1])) == ([(1, why), (2, "corrected")], [])
+
+
+def test_a_report_issued_after_its_image_had_gone_goes_out_when_the_image_returns(store):
+    prior, image = studied(store, "20240601"), studied(store, "20260601")
+    mark(store, "sent")
+    Retention(store, timedelta(0)).step()
+    withdrawal.withdraw(store, 1, "wrong", "login")
+    assert states(jobs(store)[-1]) == []
+    for each in (prior, image, image):
+        receive(store, each)
+        work_off(store)
+    assert [(job["version"], states(job)) for job in jobs(store)[3:]] == [(2, ["pending"] * 2)]
+
+
 def test_a_verified_report_that_cited_another_child_waits_for_its_radiologist(store):
     deliveries.announce_destinations(store, [NOWHERE], [])
     prior = studied(store, "20240601")
@@ -212,12 +244,14 @@ def test_a_withdrawn_image_stays_withdrawn_until_it_is_reprocessed_by_number(sto
     studied(store, "20260601")
     mark(store, "sent")
     withdrawal.withdraw(store, 1, "It is Secret's brother", "login")
-    receive(store, prior, "OTHER@127.0.0.1:2")
+    receive(store, changed(prior, PatientName="SECRET^NAME^MIDDLE"), "OTHER@127.0.0.1:2")
     work_off(store)
     assert (listed(store), days(jobs(store)[-1])) == ([(1, "withdrawn"), (2, "corrected")], [])
     assert queries.withdrawn(store)[0]["reason"] == "It is Secret's brother"
     assert "Secret" not in caplog.text + str(queries.describe_jobs(store, [1, 2, 3]))
-    Batch(intake(store), ModelChoice(), "run").add_stored(1, "job 1")
+    batch = Batch(intake(store), ModelChoice(), "run")
+    assert batch.add_stored(1, "job 1").reason == "its report was withdrawn"
+    batch.add_stored(1, "job 1", named=True)
     work_off(store)
     assert [job["state"] for job in jobs(store)] == ["withdrawn"] * 2 + ["preliminary"] * 2
 

@@ -151,6 +151,7 @@ def test_a_trials_model_speaks_only_to_the_trials_destination(store):
     arrive(trial, encoded(image))
     work_off(store)
     assert list(map(states, jobs(store))) == [["pending"] * 2] * 2
+    assert [job["state"] for job in jobs(store)] == ["preliminary", "superseded"]
     arrive(trial, encoded(changed(image, PatientSex="F")))
     work_off(store)
     revised = {job["result"]["method"]: sent_to(job) for job in jobs(store)[2:]}

@@ -52,15 +52,16 @@ def test_a_review_issues_a_verified_report_and_stops_the_unverified_one(store):
     studied(store, "20260601")
     deliveries.announce_destinations(store, [NOWHERE], [])
     assert review(store, 1) == 2
+    assert review(store, 1) == 2, "A double click signs once."
     with pytest.raises(InputError, match="taken this one's place"):
-        review(store, 1)
+        review(store, 1, 101)
     work_off(store)
     first, second = jobs(store)
     assert (states(first), states(second)) == (["cancelled"] * 2, ["pending"] * 2)
     assert (sr_of(second).VerificationFlag, number(sr_of(second), "85151-9")) == ("VERIFIED", 100)
     assert predecessor_of(second) == sr_of(first).SOPInstanceUID
     with pytest.raises(InputError, match="taken this one's place"):
-        review(store, 1)
+        review(store, 1, 101)
     with pytest.raises(InputError, match="review has replaced"):
         resending.resend(store, [1], [])
     with pytest.raises(InputError, match="header gives the sex"):

@@ -3,7 +3,7 @@ from datetime import timedelta
 import pydicom
 import pytest
 from rich.progress import Progress
-from support.images import hand
+from support.images import encoded, hand
 from support.jobs import (
     claim_next,
     deliver,
@@ -56,6 +56,16 @@ def test_retention_removes_only_what_is_done_and_old(store, pacs):
     deliveries.announce_destinations(store, [str(pacs.address)], [])
     with pytest.raises(InputError, match="retention"):
         resending.resend(store, [2], [])
+
+
+def test_jobs_that_finished_out_of_order_can_be_restored(store, tmp_path, database_url):
+    image = hand()
+    Batch(intake(store, ()), ModelChoice(), "run").add_object(encoded(image), "")
+    receive(store, image)
+    work_off(store)
+    assert [job["version"] for job in jobs(store)] == [2, 1]
+    url = None if store.address.database_url else database_url
+    assert copy_store(store, Store(StoreAddress(tmp_path / "new", url)), QUIET) == (2, 0)
 
 
 def test_a_restored_store_is_whole_and_carries_on(store, pacs, tmp_path, postgresql, request):

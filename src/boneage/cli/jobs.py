@@ -144,8 +144,13 @@ def withdraw(
     """Take back every report on a job's image, and tell each destination that had one."""
     from boneage.store import withdrawal
 
-    withdrawal.withdraw(_open(context, config, data_dir), number, reason, COMMAND_LINE)
-    say(f"Withdrew job {number}. `boneage jobs withdrawn` lists whom the node has yet to tell.")
+    standing = withdrawal.withdraw(_open(context, config, data_dir), number, reason, COMMAND_LINE)
+    if standing:
+        say(f"Job {number} was withdrawn already. Job {standing} took its place, and still stands.")
+    else:
+        say(f"Withdrew job {number}.")
+    say(f"The node will tell job {number}'s destinations.")
+    say("`boneage jobs withdrawn` lists those that it could not tell.")
 
 
 @app.command()

@@ -76,7 +76,8 @@ class Provider:
             keys = KeySet.import_key_set(_json(client, metadata["jwks_uri"]))
             claims = self._validated(tokens, keys, metadata["issuer"], attempt.nonce)
             # Many providers give a profile and roles only there.
-            if self._claimed_roles(claims) is None and "userinfo_endpoint" in metadata:
+            whole = self._claimed_roles(claims) is not None and "family_name" in claims
+            if not whole and "userinfo_endpoint" in metadata:
                 more = _json(client, metadata["userinfo_endpoint"], with_token=True)
                 claims = {**more, **claims} if more.get("sub") == claims["sub"] else claims
         username = str(claims.get("preferred_username") or claims.get("email") or claims["sub"])

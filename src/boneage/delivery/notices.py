@@ -8,8 +8,8 @@ from pydicom import Dataset
 from sqlalchemy import exists, select
 from sqlalchemy.orm import Session
 
-from boneage.errors import InputError
-from boneage.imaging.header import quiet
+from boneage.errors import InputError, type_and_place
+from boneage.imaging.header import MALFORMED, quiet
 from boneage.imaging.reading import read_dicom
 from boneage.models.overlay_geometry import OverlayGeometry
 from boneage.reports.content import ReportContent, Withdrawal
@@ -23,6 +23,7 @@ from boneage.store.files import Staging, staging
 from boneage.store.reports import reports_of
 from boneage.store.states import UNFINISHED, DeliveryState, Notices
 from boneage.store.tables import Image, Job, Output, Report, now
+from boneage.store.transitions import note
 
 _POLL_SECONDS = 0.5
 
@@ -59,17 +60,28 @@ class Notifier:
             if protocol not in protocols:
                 continue
             kind = NOTICES[protocol]
-            notice = report.files.get(kind) or self._write(files, report, kind)
+            try:
+                notice = report.files.get(kind) or self._write(files, report, kind)
+            except MALFORMED as error:
+                if isinstance(error, OSError):
+                    raise
+                # It stays listed, and must not hold up the others.
+                note(session, report.job_id, f"no {kind}: {type_and_place(error)}", trouble=True)
+                continue
             session.add(notice)
             report.job.files_since = now()
             deliveries.queue(session, report.job, notice, destination)
 
     def _write(self, files: Staging, report: Report, kind: str) -> Output:
-        image, protocol = report.image, FORMATS[kind].protocol
+        protocol = FORMATS[kind].protocol
+        sent = [
+            e for e in report.outputs if FORMATS[e.kind].protocol == protocol and not e.is_notice
+        ]
+        # Under the header that they went out with, which may be a later route's.
+        image = next(delivery.job.image for each in sent for delivery in each.deliveries)
         objects = tuple(
             Reference(image.study_uid, each.series_uid, each.sop_class_uid, each.sop_instance_uid)
-            for each in report.outputs
-            if FORMATS[each.kind].protocol == protocol and not each.is_notice
+            for each in sent
         )
         content = ReportContent(
             report.assessment,

@@ -7,12 +7,14 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydicom import dcmread
 
-from boneage.clinical.assessment import Assessment, Findings, Review
+from boneage.clinical.assessment import Findings, Review
 from boneage.clinical.interpretation import assessment_of
 from boneage.clinical.patients import search_text
 from boneage.clinical.subject import Subject
 from boneage.imaging.header import MALFORMED, quiet
+from boneage.imaging.subject import subject_of
 from boneage.store.intake import distinguishing_facts
+from boneage.store.tables import as_json
 
 Job = Any
 Json = dict[str, Any]
@@ -34,9 +36,9 @@ def image_of(job: Job, data_dir: Path) -> Json:
         "id": job.id,
         "file": job.image_file,
         **{name: getattr(job, name) for name in _STATED},
-        **_unrecorded(data_dir / job.image_file if job.image_file else None),
         "search_text": search_text(job.patient_name, job.patient_id, job.accession),
         "subject_json": _subject(job),
+        **_unrecorded(data_dir / job.image_file if job.image_file else None),
         "ignored_because": ignored,
         "relabelled": ignored in _RELABELLED,
         "checksum": job.pixel_print,
@@ -52,10 +54,11 @@ def _subject(job: Job) -> Json:
 
 
 def _unrecorded(path: Path | None) -> Json:
-    """What decides between priors, from the header if the image is still there."""
+    """What that revision did not record, from the header if the image is still there."""
     with suppress(*MALFORMED), quiet():
         if path:
-            return distinguishing_facts(dcmread(path, stop_before_pixels=True))
+            header = dcmread(path, stop_before_pixels=True)
+            return {**distinguishing_facts(header), "subject_json": as_json(subject_of(header))}
     return {"universal_issuer": None, "side": None, "view": "", "lossy": False}
 
 
@@ -98,7 +101,7 @@ def _geometry(scene: Json, result: Json) -> Json:
     }
 
 
-def assessment_of_job(job: Job, findings: Json, sr: Path | None) -> Json:
+def assessment_of_job(job: Job, findings: Json, sr: Path | None, *, held: bool) -> Json:
     if job.status in ("assessed", "rejected"):
         day = job.study_date and job.study_date.isoformat()
         assessment: Json = {"study_date": day, "impression": _impression(sr)} | job.result
@@ -107,9 +110,9 @@ def assessment_of_job(job: Job, findings: Json, sr: Path | None) -> Json:
     issued = assessment_of(
         TypeAdapter(Findings).validate_python(findings),
         TypeAdapter(Subject).validate_python(_subject(job)),
-        TypeAdapter(Review).validate_python(job.review),
+        None if held else TypeAdapter(Review).validate_python(job.review),
     )
-    return dict(TypeAdapter(Assessment).dump_python(issued, mode="json"))
+    return as_json(issued)
 
 
 def _impression(sr: Path | None) -> str:

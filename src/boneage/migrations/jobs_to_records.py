@@ -36,7 +36,11 @@ def fill_records(connection: sa.Connection, data_dir: Path) -> None:
             model = {"model_version": findings["model_version"], "findings_json": findings}
             rows[results].append(numbers | model)
             sr = _sr_path(connection, tables.tables["outputs"], job, data_dir)
-            report = _report(job, assessment_of_job(job, findings, sr), stands=stands)
+            held = _would_be_signed_anew(job, reviewed)
+            report = _report(job, assessment_of_job(job, findings, sr, held=held), stands=stands)
+            if held:
+                report["review_json"] = None
+                report |= {"state": "held", "reason": _MISCITED} if stands else {}
             rows[reports].append(numbers | report | {"original_id": original, "version": version})
         for table, filled in rows.items():
             if filled:
@@ -131,6 +135,12 @@ def _reviewed(connection: sa.Connection, jobs: sa.Table, job: Job) -> list[Job]:
         job = connection.execute(sa.select(jobs).where(jobs.c.id == job.earlier_id)).one()
         found.append(job)
     return found
+
+
+def _would_be_signed_anew(job: Job, reviewed: Sequence[Job]) -> bool:
+    """A verified report that was still to be issued again without a misfiled prior."""
+    again = bool(reviewed) and reviewed[0].review == job.review and job.caller is None
+    return again and job.status not in _DONE
 
 
 def _sr_path(connection: sa.Connection, outputs: sa.Table, job: Job, data_dir: Path) -> Path | None:

@@ -71,6 +71,7 @@ def write(content: ReportContent, formats: Formats) -> Document:
         _fill(segment, fields | {11: _status(content)})
     # A later message with this identity takes this one's place.
     identity = [PRODUCT, "hl7", *(text(source, keyword) for keyword in _IDENTITY)]
+    identity += [] if text(source, "AccessionNumber") else [text(source, "StudyInstanceUID")]
     name = str(uuid.uuid5(uuid.NAMESPACE_OID, repr(identity)))
     return Document(f"{message.to_er7()}\r".encode(), name)
 

@@ -72,12 +72,6 @@ def time_zone(header: Dataset) -> timezone | None:
     return timezone(-offset if found[1] == "-" else offset)
 
 
-def laterality(header: Dataset) -> str | None:
-    """From the header alone: a left hand seen from the other side looks like a right one."""
-    side = text(header, "ImageLaterality") or text(header, "Laterality")
-    return side if side in ("L", "R") else None
-
-
 def exposure(header: Dataset) -> str:
     """Tells the source from a repeated exposure in the same study. Empty if the header cannot."""
     numbers = {"series": text(header, "SeriesNumber"), "image": text(header, "InstanceNumber")}

@@ -162,7 +162,10 @@ def _items(settings: Settings, selection: Selection, batch: Batch, stack: ExitSt
             f"{e.study_uid}/{e.sop_instance_uid}": partial(add_fetched, archive, e) for e in found
         }
     numbers = reprocessing.choose_stored(batch.intake.store, selection.numbers, selection.wanted)
-    return {f"job {number}": partial(batch.add_stored, number) for number in numbers}
+    return {
+        f"job {number}": partial(batch.add_stored, number, named=bool(selection.numbers))
+        for number in numbers
+    }
 
 
 def _archive(settings: Settings, address: str, move_port: int | None, stack: ExitStack) -> Archive:

@@ -14,11 +14,18 @@ from boneage.clinical.patients import names_agree
 from boneage.imaging.fingerprint import Fingerprint, forms_of
 from boneage.store import transitions
 from boneage.store.deliveries import destinations_of, still_served
-from boneage.store.duplicates import Relation, Relatives, relatives_of, same_patient, those
+from boneage.store.duplicates import (
+    Relation,
+    Relatives,
+    relatives_of,
+    same_child,
+    same_patient,
+    those,
+)
 from boneage.store.reports import standing_report
 from boneage.store.states import JobStatus, ReportState, Standing
 from boneage.store.tables import Image, Job
-from boneage.store.withdrawal import withdraw_images
+from boneage.store.withdrawal import current_copies, withdraw_citations, withdraw_images
 
 Verdict = tuple[JobStatus, str]
 
@@ -42,7 +49,7 @@ def is_repeat(job: Job, relatives: Relatives) -> bool:
         old
         for copy in copies
         for old in copy.jobs
-        if old.status not in _FRUITLESS
+        if _has_served(old)
         and (old.batch or old.model == job.model or (old.report and old.report.review_json))
     ]
     served = destinations_of(done)
@@ -50,19 +57,27 @@ def is_repeat(job: Job, relatives: Relatives) -> bool:
     return bool(done) and not job.destinations
 
 
+def _has_served(job: Job) -> bool:
+    """Or is yet to. A report that was issued after its image had gone has no outputs."""
+    report = job.report
+    if job.status in _FRUITLESS or (report and report.withdrawn_as):
+        return False
+    return report is None or bool(report.outputs or job.image.file)
+
+
 def objection(session: Session, relatives: Relatives, run: str | None) -> Verdict | None:
     """Why a batch may not take an image in."""
     # An archive may hold an image as it was before a correction, so the PACS is right.
-    for old in those(relatives, Relation.CORRECTION, Relation.OTHER_PATIENT):
-        for job in (each for each in old.jobs if each.clinical):
-            return JobStatus.ERROR, f"a PACS has this image with other details, as job {job.id}"
+    others = those(relatives, Relation.CORRECTION, Relation.OTHER_PATIENT)
+    if clinical := [job.id for old in others for job in old.jobs if job.clinical]:
+        return JobStatus.ERROR, f"a PACS has this image with other details, as job {clinical[0]}"
     for old in those(relatives, Relation.COPY):
         if old.standing == Standing.WITHDRAWN:
             return JobStatus.IGNORED, "its report was withdrawn"
         if reviewed := why_left_to_radiologist(session, old):
             return JobStatus.IGNORED, reviewed
-        for job in (each for each in old.jobs if run and each.run == run):
-            return JobStatus.ERROR, f"it is the same image as {job.source}"
+        if twins := [job.source for job in old.jobs if run and job.run == run]:
+            return JobStatus.ERROR, f"it is the same image as {twins[0]}"
     return None
 
 
@@ -91,6 +106,8 @@ def reconcile(session: Session, job: Job, relatives: Relatives) -> None:
     withdraw_images(session, corrected, Standing.CORRECTED, why)
     why = f"the image came back under another patient, as job {job.id}"
     withdraw_images(session, misfiled, Standing.MISFILED, why)
+    strangers = [each for each in corrected if not same_child(each, image)]
+    withdraw_citations(session, misfiled + strangers)
     for old in copies if image.relabelled else ():
         transitions.dispute(session, old, job, _RELABELLED)
     for old in those(relatives, Relation.UNKNOWN) if image.compared else ():
@@ -166,6 +183,10 @@ def _dispute_same_pixels(session: Session, job: Job) -> None:
         if old.ignored_because or old.decoded is False:
             continue
         if not (same_patient(old, new) and names_agree(old.patient_name, new.patient_name)):
-            transitions.dispute(session, old, new.jobs[0], "under another patient")
+            how = "under another patient"
         elif new.relabelled:
-            transitions.dispute(session, old, new.jobs[0], _RELABELLED)
+            how = _RELABELLED
+        else:
+            continue
+        for copy in current_copies(session, old):
+            transitions.dispute(session, copy, new.jobs[0], how)

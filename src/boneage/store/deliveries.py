@@ -29,7 +29,7 @@ def queue(session: Session, job: Job, output: Output, destination: str) -> bool:
     if output.is_notice:
         if any(each.output.report_id > report.id and _goes_out(each) for each in namesakes):
             return False
-    elif _is_outdated(report, versions, destination):
+    elif is_outdated(report, versions, destination):
         return False
     held = is_held_back(output) and destination in holding_destinations(session)
     older = deliveries_of((each for each in versions if each.version < report.version), destination)
@@ -73,7 +73,7 @@ def deliveries_of(reports: Iterable[Report], destination: str | None = None) -> 
     return [each for each in every if destination in (None, each.destination)]
 
 
-def _is_outdated(report: Report, versions: Sequence[Report], destination: str) -> bool:
+def is_outdated(report: Report, versions: Sequence[Report], destination: str) -> bool:
     newer = [each for each in versions if each.version > report.version]
     return (
         report.state in (ReportState.HELD, ReportState.WITHDRAWN)

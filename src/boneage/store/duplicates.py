@@ -58,8 +58,28 @@ def same_patient(one: Image, other: Image) -> bool:
     return all(a == b or None in (a, b) or (same_study and not (a and b)) for a, b in issuers)
 
 
+def same_child(one: Image, other: Image) -> bool:
+    """Whether a report on the one could still stand in the other's follow-up."""
+    sexes = {one.subject.sex, other.subject.sex} - {None}
+    return (
+        same_patient(one, other)
+        and names_agree(one.patient_name, other.patient_name)
+        and one.birth_date == other.birth_date
+        and len(sexes) < 2
+    )
+
+
 def _relation(session: Session, old: Image, new: Image) -> Relation | None:
     same, patient = _same_pixels(old, new), same_patient(old, new)
+    was, now = old.subject, new.subject
+    born_alike = (was.birth_date, was.sex) == (now.birth_date, now.sex)
+    # Under one ID, another name alone may be a correction. With another birth date it is not.
+    births = {old.birth_date, new.birth_date} - {None}
+    if len(births) > 1 and not names_agree(old.patient_name, new.patient_name):
+        patient = False
+    # What a person has withdrawn comes back only if something that its age rests on has changed.
+    if old.standing == Standing.WITHDRAWN and patient and born_alike and same is not False:
+        return Relation.COPY if same or new.compared else Relation.UNKNOWN
     if not patient or old.study_uid != new.study_uid:
         if same:
             return Relation.CORRECTION if patient else Relation.OTHER_PATIENT

@@ -5,7 +5,7 @@ from datetime import datetime
 from sqlalchemy import func, select
 
 from boneage.store.database import Store
-from boneage.store.queries import disputed_reports
+from boneage.store.queries import disputed_reports, untold_deliveries
 from boneage.store.states import UNFINISHED, UNSETTLED, DeliveryState, JobStatus
 from boneage.store.tables import Delivery, Job, now
 
@@ -21,12 +21,14 @@ def overview(store: Store) -> dict[str, float]:
     outgoing = select(func.min(Delivery.queued_at))
     outgoing = outgoing.where(Delivery.state == DeliveryState.PENDING, ~Delivery.batch)
     disputed = select(func.count()).select_from(disputed_reports().subquery())
+    untold = select(func.count()).select_from(untold_deliveries().subquery())
     with store.reading() as session:
         counts = dict([*session.execute(jobs), *session.execute(unsent.group_by(Delivery.state))])
         return {
             **{f"jobs_{status}": counts.get(status, 0) for status in statuses},
             **{f"deliveries_{state}": counts.get(state, 0) for state in UNSETTLED},
             "reports_disputed": session.scalar(disputed) or 0,
+            "deliveries_withdrawn": session.scalar(untold) or 0,
             "oldest_live_job_seconds": _seconds_since(session.scalar(waiting)),
             "oldest_live_delivery_seconds": _seconds_since(session.scalar(outgoing)),
         }

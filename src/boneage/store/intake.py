@@ -19,8 +19,8 @@ from boneage.imaging.fingerprint import checksum_of, is_lossy
 from boneage.imaging.header import items, quiet, text, why_unfileable
 from boneage.imaging.reading import read_dicom
 from boneage.imaging.rejection_note import rejected_instances, why_rejected
-from boneage.imaging.subject import subject_of
-from boneage.reports.identity import is_ours, laterality
+from boneage.imaging.subject import laterality, subject_of
+from boneage.reports.identity import is_ours
 from boneage.settings import Settings
 from boneage.settings.rules import Rule
 from boneage.store import arrivals, transitions

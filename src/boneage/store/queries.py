@@ -47,25 +47,32 @@ def numbered(session: Session, numbers: Sequence[int]) -> Sequence[Job]:
 
 def withdrawn(store: Store) -> list[Record]:
     """Withdrawn objects whose destination has not been told, and then those in dispute."""
-    tried = (Delivery.attempts > 0) | Delivery.sent_at.is_not(None)
-    later, output = aliased(Delivery), aliased(Output)
-    its_notice = (output.report_id == Output.report_id) & output.kind.in_(NOTICES.values())
-    its_successor = (output.sop_instance_uid == Output.sop_instance_uid) & (output.id > Output.id)
-    told = exists().where(
-        its_notice | its_successor,
-        later.output_id == output.id,
-        later.destination == Delivery.destination,
-        later.sent_at.is_not(None),
-    )
-    query = select(Delivery).join(Output).join(Report).order_by(Delivery.id)
-    query = query.where(Report.withdrawn_as.in_(list(Standing)), tried, ~told)
-    query = query.where(Output.kind.not_in(NOTICES.values()))
     with store.reading() as session:
         taken_back = [
             _listed(each.output.report, each, str(each.output.report.withdrawn_as))
-            for each in session.scalars(query)
+            for each in session.scalars(untold_deliveries().order_by(Delivery.id))
         ]
         return [*taken_back, *_disputes(session)]
+
+
+def untold_deliveries() -> Select[Delivery]:
+    tried = (Delivery.attempts > 0) | Delivery.sent_at.is_not(None)
+    later, output, successor = aliased(Delivery), aliased(Output), aliased(Report)
+    its_notice = (output.report_id == Output.report_id) & output.kind.in_(NOTICES.values())
+    its_successor = (output.sop_instance_uid == Output.sop_instance_uid) & (output.id > Output.id)
+    # A RIS may keep a final report rather than take a preliminary one in its place.
+    final = (Output.kind == "hl7") & Report.review_json.is_not(None)
+    its_successor &= ~final | successor.review_json.is_not(None) | output.kind.in_(NOTICES.values())
+    told = exists().where(
+        its_notice | its_successor,
+        later.output_id == output.id,
+        successor.id == output.report_id,
+        later.destination == Delivery.destination,
+        later.sent_at.is_not(None),
+    )
+    query = select(Delivery).join(Output).join(Report)
+    query = query.where(Report.withdrawn_as.in_(list(Standing)), tried, ~told)
+    return query.where(Output.kind.not_in(NOTICES.values()))
 
 
 def disputed_reports() -> Select[Report]:

@@ -38,13 +38,13 @@ def add_report(
     review: Review | None = None,
     held_because: str | None = None,
 ) -> Report:
-    """The image's next version. It stands, unless it is an experiment beside a clinical one."""
+    """The image's next version. It stands, unless it gives way to the one that does."""
     earlier = reports_of(session, job.image)
     standing = next((each for each in earlier if each.state in STANDING), None)
     state = ReportState.VERIFIED if review else ReportState.PRELIMINARY
     if held_because:
         state = ReportState.HELD
-    if standing and standing.job.clinical and not job.clinical:
+    if standing and not review and _gives_way(job, standing.job):
         state = ReportState.SUPERSEDED
     elif standing:
         transitions.move_report(session, standing, ReportState.SUPERSEDED)
@@ -62,10 +62,18 @@ def add_report(
     transitions.add_report(session, report, state)
     session.expire(job.image, ["reports"])
     job.report = report
-    job.earlier_id = next((e.job_id for e in reversed(earlier) if not e.withdrawn_as), None)
+    job.earlier_id = next(
+        (e.job_id for e in reversed(earlier) if not e.withdrawn_as and e.job_id < job.id), None
+    )
     if assessment.priors:
         session.add_all(Citation(report_id=report.id, prior_id=prior.id) for prior in priors)
     return report
+
+
+def _gives_way(job: Job, issuer: Job) -> bool:
+    """An experiment does, and so does the model that a rule names beside the site's own."""
+    by_a_rule = not job.batch and any(job.model) and (issuer.batch or not any(issuer.model))
+    return issuer.clinical and (by_a_rule or not job.clinical)
 
 
 def citing(session: Session, priors: Sequence[Report]) -> Sequence[Report]:

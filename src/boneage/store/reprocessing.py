@@ -106,17 +106,20 @@ class Batch:
     run: str | None
     wanted: Filter = field(default_factory=Filter)
 
-    def add_stored(self, number: int, source: str) -> int | Skipped:
+    def add_stored(self, number: int, source: str, *, named: bool = False) -> int | Skipped:
+        """To name a withdrawn job is to undo its withdrawal."""
         store = self.intake.store
         with store.writing() if self.run else store.reading() as session:
             old = session.get_one(Job, number)
             _check_stored(old)
             if reason := arrivals.why_left_to_radiologist(session, old.image):
                 return Skipped(JobStatus.IGNORED, reason)
+            withdrawn = old.image.standing == Standing.WITHDRAWN
+            if withdrawn and not named:
+                return Skipped(JobStatus.IGNORED, "its report was withdrawn")
             if not self.run:
                 return _SELECTED
-            # Only a job that was named gets here: it is how a withdrawal is undone.
-            if old.image.standing == Standing.WITHDRAWN:
+            if withdrawn:
                 transitions.move_image(session, old.image, Standing.CURRENT)
             job = Job(image=old.image, destinations=list(dict.fromkeys(self.intake.destinations)))
             return self._add(session, job, source)

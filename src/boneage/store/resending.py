@@ -6,11 +6,12 @@ from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
 from boneage.errors import InputError
+from boneage.reports.formats import takes
 from boneage.settings.address import protocol_of
 from boneage.store import deliveries, transitions
 from boneage.store.database import Store
 from boneage.store.queries import numbered
-from boneage.store.reports import standing_report
+from boneage.store.reports import reports_of, standing_report
 from boneage.store.states import OPEN, UNSETTLED, DeliveryState, JobStatus, ReportState, Standing
 from boneage.store.tables import Delivery, Job, Report
 
@@ -41,37 +42,62 @@ def resend(store: Store, numbers: Sequence[int], chosen: Sequence[str]) -> int:
     queued = 0
     with store.writing() as session:
         for job in numbered(session, numbers):
-            report = _to_send(session, job)
+            _check_sendable(job)
             destinations = deliveries.checked(session, chosen or job.destinations)
-            holding = set(destinations) <= set(deliveries.holding_destinations(session))
-            if holding and not report.review_json:
-                raise InputError(f"{destinations[0]} takes only verified reports")
-            job.destinations = list(dict.fromkeys([*job.destinations, *destinations]))
+            report = _to_send(session, job, destinations)
             transitions.note(session, job.id, "queued by a resend")
-            queued += deliveries.queue_report(session, job, report, destinations)
+            ready = [to for to in destinations if any(takes(to, kind) for kind in report.files)]
+            job.destinations = list(dict.fromkeys([*job.destinations, *ready]))
+            queued += deliveries.queue_report(session, job, report, ready)
+            if lacking := [to for to in destinations if to not in ready]:
+                _write_for(session, job, lacking)
+                queued += len(lacking)
     return queued
 
 
-def _to_send(session: Session, job: Job) -> Report:
-    """The standing report. An experiment that came after it takes its place."""
+def _check_sendable(job: Job) -> None:
     report = job.report
     if job.standing != Standing.CURRENT:
         raise InputError(f"job {job.id} has nothing to send: it is {job.standing}")
     if report is None or not report.outputs:
         why = report.state if report and report.state == ReportState.HELD else job.status
         raise InputError(f"job {job.id} has nothing to send: it is {why}")
-    standing = standing_report(session, job.image)
-    if standing and standing is not report and standing.state != ReportState.PRELIMINARY:
+    if not report.files:
+        raise InputError(f"retention has removed the files of job {job.id}")
+
+
+def _to_send(session: Session, job: Job, destinations: Sequence[str]) -> Report:
+    """The standing report, or the latest that these have had. A later experiment comes to stand."""
+    report, standing = job.report, standing_report(session, job.image)
+    assert report is not None
+    holding = set(destinations) <= set(deliveries.holding_destinations(session))
+    if holding and not report.review_json:
+        raise InputError(f"{destinations[0]} takes only verified reports")
+    if standing is report:
+        return report
+    versions = reports_of(session, job.image)
+    if all(
+        to in job.destinations and not deliveries.is_outdated(report, versions, to)
+        for to in destinations
+    ):
+        return report
+    if standing and standing.state != ReportState.PRELIMINARY:
         raise InputError(f"a radiologist's review has replaced the result of job {job.id}")
     if standing and standing.version > report.version:
         raise InputError(f"job {standing.job_id} has replaced job {job.id}; resend that one")
-    if not report.files:
-        raise InputError(f"retention has removed the files of job {job.id}")
-    if standing is not report:
-        if standing:
-            transitions.move_report(session, standing, ReportState.SUPERSEDED)
-        transitions.move_report(session, report, ReportState.PRELIMINARY)
+    if standing:
+        transitions.move_report(session, standing, ReportState.SUPERSEDED)
+    transitions.move_report(session, report, ReportState.PRELIMINARY)
     return report
+
+
+def _write_for(session: Session, job: Job, destinations: list[str]) -> None:
+    """These take a format that the report has not been written in."""
+    if not job.image.file:
+        raise InputError(f"retention has removed the image of job {job.id}")
+    writer = Job(image=job.image, report=job.report, batch=job.batch, destinations=destinations)
+    writer.method, writer.model_folder = job.model
+    transitions.add_job(session, writer, f"queued by a resend of job {job.id}")
 
 
 def redirect(store: Store, old: str, new: str) -> int:
@@ -97,6 +123,11 @@ def redirect(store: Store, old: str, new: str) -> int:
         for delivery in session.scalars(owed).all():
             transitions.cancel_deliveries(session, [delivery])
             deliveries.queue(session, delivery.job, delivery.output, new)
+            # Whatever may have arrived, the delivery in its place now answers for it.
+            delivery.attempts = 0
+        # What it holds, it holds at its new address, where any withdrawal must go.
+        held = update(Delivery).where(Delivery.destination == old, Delivery.sent_at.is_not(None))
+        session.execute(held.values(destination=new))
         return len(jobs)
 
 

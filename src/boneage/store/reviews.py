@@ -44,11 +44,16 @@ def why_unreviewable(session: Session, job: Job) -> str | None:
 
 
 def kept_copy(session: Session, image: Image) -> Image | None:
-    """The latest time that the image came with these details, if its file is still there."""
-    if image.file:
-        return image
-    copies = (job.image for job in reversed(jobs_of(session, image)))
-    return next((e for e in copies if e.file and e.decoded and e.standing == image.standing), None)
+    """Of the times that it came with these details, a kept one, with any issuer that was added."""
+    if image.standing != Standing.CURRENT:
+        return image if image.file else None
+    copies = (job.image for job in jobs_of(session, image))
+    kept = [
+        e for e in copies if e.file and e.standing == image.standing and (e.decoded or e is image)
+    ]
+    return max(
+        kept, key=lambda e: (bool(e.issuer), bool(e.universal_issuer), e is image), default=None
+    )
 
 
 def draft(session: Session, job: Job, review: Review) -> Assessment:
@@ -86,7 +91,8 @@ def add_review(
                 "an administrator must first run `boneage jobs redirect`"
             )
         transitions.cancel_jobs(session, jobs, "a radiologist has reviewed the image")
-        transitions.cancel_deliveries(session, deliveries_of(reports_of(session, image)))
+        owed = deliveries_of(reports_of(session, image))
+        transitions.cancel_deliveries(session, (each for each in owed if not each.output.is_notice))
         job = Job(image=image, batch=False, destinations=destinations)
         job.method, job.model_folder = shown.model
         transitions.add_job(session, job, f"queued by {account}'s review of job {number}")

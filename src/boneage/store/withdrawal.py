@@ -12,7 +12,7 @@ from boneage.store.database import Store
 from boneage.store.deliveries import destinations_of, still_served
 from boneage.store.priors import priors_of, visits
 from boneage.store.queries import numbered
-from boneage.store.reports import add_report, citing, jobs_of, reports_of
+from boneage.store.reports import add_report, citing, jobs_of, reports_of, standing_report
 from boneage.store.states import STANDING, JobStatus, Notices, ReportState, Standing
 from boneage.store.style import style_of
 from boneage.store.tables import Access, Image, Job, Output, Report
@@ -24,17 +24,20 @@ _UIDS_AT_A_TIME = 500
 def withdraw_images(
     session: Session, images: Sequence[Image], standing: Standing, reason: str
 ) -> None:
-    """With their reports and open work. Unless they were only corrected, nothing may cite them."""
+    """With their reports and open work."""
     for image in images:
         transitions.move_image(session, image, standing)
         transitions.cancel_jobs(session, image.jobs, f"its image is {standing}")
         for report in image.reports:
             transitions.withdraw_report(session, report, standing, reason)
-    if standing != Standing.CORRECTED and images:
-        originals = {image.original_id for image in images}
-        versions = session.scalars(select(Report).where(Report.original_id.in_(originals)))
-        why = f"it cited job {images[0].jobs[0].id} as a prior, which is {standing}"
-        for report in citing(session, [each for each in versions if each.withdrawn_as]):
+
+
+def withdraw_citations(session: Session, images: Sequence[Image]) -> None:
+    """Issue again, without them, the reports that cite these withdrawn images."""
+    for image in images:
+        why = f"it cited job {image.jobs[0].id} as a prior, which is {image.standing}"
+        withdrawn = [each for each in reports_of(session, image) if each.withdrawn_as]
+        for report in citing(session, withdrawn):
             _reissue(session, report, why)
 
 
@@ -49,7 +52,12 @@ def _reissue(session: Session, old: Report, why: str) -> None:
     priors = priors_of(session, image, image.subject.sex)
     findings, style = old.result.findings, style_of(session)
     assessment = assessment_of(findings, image.subject, None, visits(priors), style)
-    destinations, issuer = still_served(session, destinations_of(jobs)), old.job
+    issuer = old.job
+    # A trial's destination gets no other model's number, unless a radiologist is to sign it.
+    ours = [
+        each for each in jobs if held or each.batch or issuer.batch or each.model == issuer.model
+    ]
+    destinations = still_served(session, destinations_of(ours))
     job = Job(image=image, batch=issuer.batch, destinations=destinations)
     job.method, job.model_folder = issuer.model
     event = f"in place of job {old.job_id}: {why}"
@@ -62,10 +70,11 @@ def _reissue(session: Session, old: Report, why: str) -> None:
     add_report(session, job, old.result, assessment, priors, held_because=waits)
 
 
-def withdraw(store: Store, number: int, reason: str, account: str) -> None:
+def withdraw(store: Store, number: int, reason: str, account: str) -> int | None:
     """Everything that has been said about a job's image, and tell every destination.
 
-    If that job's report is withdrawn already, they are only told.
+    If that job's report is withdrawn already, they are only told. Gives the job of any report
+    that then still stands.
     """
     reason = reason.strip()
     if not 0 < len(reason) <= _LONGEST_REASON or not reason.isprintable():
@@ -80,6 +89,8 @@ def withdraw(store: Store, number: int, reason: str, account: str) -> None:
             _withdraw_and_tell(session, job.image, reason)
         else:
             _tell(session, job.image)
+        standing = standing_report(session, job.image)
+        return standing.job_id if standing else None
 
 
 def withdraw_rejected(
@@ -107,7 +118,8 @@ def _output_uids(image: Image) -> set[str]:
 
 def _withdraw_and_tell(session: Session, image: Image, reason: str) -> None:
     if image.standing == Standing.CURRENT:
-        withdraw_images(session, _current(session, image), Standing.WITHDRAWN, reason)
+        withdraw_images(session, current_copies(session, image), Standing.WITHDRAWN, reason)
+        withdraw_citations(session, [image])
         _tell(session, image)
 
 
@@ -121,7 +133,7 @@ def keep(store: Store, number: int, account: str) -> None:
     """A person has found that a disputed image is filed rightly."""
     with store.writing() as session:
         (job,) = numbered(session, [number])
-        disputed = [image for image in _current(session, job.image) if image.disputed_by]
+        disputed = [image for image in current_copies(session, job.image) if image.disputed_by]
         if not disputed:
             raise InputError(f"job {number} is not disputed")
         session.add(Access(login=account, action="kept it as it is filed", job_id=number))
@@ -129,6 +141,6 @@ def keep(store: Store, number: int, account: str) -> None:
             transitions.settle_dispute(session, image, account)
 
 
-def _current(session: Session, image: Image) -> list[Image]:
+def current_copies(session: Session, image: Image) -> list[Image]:
     images = dict.fromkeys(each.image for each in jobs_of(session, image))
     return [each for each in images if each.standing == Standing.CURRENT]
