@@ -15,6 +15,7 @@ from boneage.models.overlay_geometry import OverlayGeometry
 from boneage.reports.formats import FORMATS, Formats
 from boneage.settings.logs import Logging
 from boneage.worker import process_tuning
+from boneage.worker.memory_cap import memory_cap
 
 if TYPE_CHECKING:
     from boneage.reports.content import ReportContent
@@ -115,8 +116,9 @@ class Upload:
         from boneage.models.model import load_model
         from boneage.pipeline import assess_image
 
-        source, given = read_stream(BytesIO(self.content)), self.given
-        stated, patient = None, {}
+        with memory_cap():
+            source = read_stream(BytesIO(self.content))
+        given, stated, patient = self.given, None, {}
         if not isinstance(source, Radiograph):
             with quiet():
                 stated = subject_of(source)

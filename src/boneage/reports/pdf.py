@@ -77,7 +77,7 @@ def report_page(content: ReportContent) -> bytes:
         _text(wording.standing(result), 10),
         _text(
             f"boneage {result.method}, model {result.model_version}. Issued "
-            f"{content.issued:%Y-%m-%d %H:%M}. Not a certified medical device.",
+            f"{content.issued:%Y-%m-%d %H:%M %z}. Not a certified medical device.",
             8,
             _GREY,
         ),
