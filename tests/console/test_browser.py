@@ -103,7 +103,7 @@ def test_typing_is_previewed_and_a_refusal_keeps_the_form(page, clinic):
     expect(page.locator("#bone-age")).to_have_text("2 y 6 m")
     keys(page, "Enter")
     expect(page.get_by_role("alert")).to_have_text("Nothing was signed.")
-    expect(page.get_by_label("Years")).to_have_value("2")
+    expect(page.get_by_label("Years", exact=True)).to_have_value("2")
     keys(page, "t", "c")
     page.keyboard.type("a x 1")
     expect(page.locator("#impression")).to_contain_text("A x 1.")
@@ -139,7 +139,7 @@ def test_the_viewer_steps_references_and_priors_and_outlasts_a_delivery(page, cl
     assert clinic.results()["SR"] == first["SR"]
     expect(page.locator(".tag.sent")).to_have_count(2)
     expect(page.locator("#viewer")).to_have_class(re.compile("inverted"))
-    expect(page.get_by_label("Years")).to_have_value("9")
+    expect(page.get_by_label("Years", exact=True)).to_have_value("9")
     greys = "all => all.map(c => new Set(c.getContext('2d').getImageData(0, 0, 40, 40).data).size)"
     assert min(page.locator("#strip canvas").evaluate_all(greys)) > 30
 

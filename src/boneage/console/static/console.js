@@ -1,31 +1,36 @@
 // What every page uses: keys, copying, and replacing parts of a page in place.
 "use strict";
 
-const one = (selector, within = document) => within.querySelector(selector);
-const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+// Whatever a script does through these stays within `root`, even after that has left the page.
+function within(root) {
+  const one = (selector, parent = root) => parent.querySelector(selector);
+  const all = (selector, parent = root) => [...parent.querySelectorAll(selector)];
 
-// By delegation, so that it outlasts a part's replacement.
-function on(selector, type, act) {
-  document.addEventListener(type, (event) => {
-    const element = event.target.closest?.(selector);
-    if (element) act(element, event);
-  });
-}
-
-const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
-
-function replaceParts(page, selector = "[data-part]") {
-  for (const part of all(selector, page)) {
-    const old = document.getElementById(part.id);
-    if (!old || old.isEqualNode(part)) continue;
-    const focused = old.contains(document.activeElement) && document.activeElement.name;
-    if (old.open) part.open = true;
-    old.replaceWith(part);
-    if (focused) one(`[name="${focused}"]:checked`, part)?.focus();
+  // By delegation, so that it outlasts a part's replacement.
+  function on(selector, type, act) {
+    root.addEventListener(type, (event) => {
+      const element = event.target.closest?.(selector);
+      if (element) act(element, event);
+    });
   }
-  document.dispatchEvent(new Event("replaced"));
+
+  function replaceParts(page, selector = "[data-part]") {
+    for (const part of all(selector, page)) {
+      const old = one(`#${part.id}`);
+      if (!old || old.isEqualNode(part)) continue;
+      const focused = old.contains(document.activeElement) && document.activeElement.name;
+      if (old.open) part.open = true;
+      old.replaceWith(part);
+      if (focused) one(`[name="${focused}"]:checked`, part)?.focus();
+    }
+    root.dispatchEvent(new Event("replaced"));
+  }
+
+  return { one, all, on, replaceParts };
 }
 
+const { one, on, replaceParts } = within(document);
+const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
 const isLogin = (response) => new URL(response.url).pathname === "/login";
 
 // Keys that no element stands for, by the lower case of `event.key`.
@@ -53,11 +58,47 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-// A page that the browser kept for Back shows what has since been signed, or is after a logout.
-addEventListener("pageshow", (event) => {
-  if (!event.persisted) return;
+// One study takes another's place without a navigation, which costs a browser more than the study.
+const openers = [];
+let leaving = false;
+
+// `open` is given the body, and the images that are already on their way, by address.
+function withEachStudy(open) {
+  openers.push(open);
+  open(document.body, new Map());
+}
+
+async function goTo(address) {
+  if (leaving) return;
+  leaving = true;
+  if (!address.startsWith("/studies/")) return location.assign(address);
+  const source = `${address.split("?")[0]}/image`;
+  const images = new Map([[source, Object.assign(new Image(), { src: source })]]);
+  const page = await fetch(address).then(parsed).catch(() => null);
+  const assets = (each) => `${within(each).all("head [src], head [href]").map((asset) => asset.outerHTML)}`;
+  // Another kind of page, or a new release, has other assets.
+  if (!page || assets(page) !== assets(document)) return location.assign(address);
+  history.pushState(null, "", address);
+  document.title = page.title;
+  document.body.replaceWith(page.body);
+  scrollTo(0, 0);
+  shortcuts.clear();
+  for (const open of openers) open(document.body, images);
+  leaving = false;
+}
+
+// What a browser kept for Back may have been signed since, or be from before a logout.
+function loadAgain() {
   document.body.hidden = true;
-  location.replace(location.href);
+  location.reload();
+}
+addEventListener("popstate", loadAgain);
+addEventListener("pageshow", (event) => event.persisted && loadAgain());
+
+on("a[data-skip]", "click", (link, event) => {
+  if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  goTo(link.getAttribute("href"));
 });
 
 on("[data-back]", "click", () => history.back());
@@ -89,7 +130,8 @@ on("#upload", "submit", async (form, event) => {
     say("The file was not sent. It may be too large, or the node cannot be reached.");
   }
   button.disabled = false;
-  one("#result").scrollIntoView({ block: "nearest" });
+  // On a phone, the result lies below the form.
+  if (one("#result").offsetTop > form.offsetTop) one("#result").scrollIntoView();
 });
 
 // A result must not stand beside entries that it does not rest on.

@@ -1,7 +1,9 @@
 // The review form, its preview, and the parts of a study's page that change while it is open.
 "use strict";
 
-(() => {
+withEachStudy((body) => {
+  const { one, all, on, replaceParts } = within(body);
+  const address = location.href;
   const form = one("#review");
   const UNREACHABLE = "The node did not answer. What you entered is still here; try again.";
   const ENDED = "Your session has ended, so nothing was done. Log in again in another tab, and then try again here.";
@@ -22,8 +24,8 @@
 
   // Nothing that she has typed, and nothing in the viewer, is touched.
   async function refreshState() {
-    const page = await partsOf(await fetch(location.href));
-    if (!page) return;
+    const page = await partsOf(await fetch(address));
+    if (!page || !body.isConnected) return;
     if (!one("#viewer") && one("#viewer", page)) location.reload();
     else if (!form && one("#review", page)) location.reload();
     else replaceParts(page, form ? "[data-state]" : "[data-part]");
@@ -36,10 +38,10 @@
   function watch(wait = 400) {
     const { busy, stamp } = one("#state").dataset;
     clearTimeout(watching);
-    if (!busy || wait > 60_000) return;
+    if (!busy || !body.isConnected || wait > 60_000) return;
     watching = setTimeout(async () => {
       const progress = await fetch(busy).then((response) => response.json()).catch(() => ({ stamp }));
-      if (progress.stamp === stamp) watch(1.5 * wait);
+      if (progress.stamp === stamp || !body.isConnected) watch(1.5 * wait);
       else refreshState();
     }, wait);
   }
@@ -47,10 +49,10 @@
 
   on("[data-in-place]", "submit", async (small, event) => {
     event.preventDefault();
-    const body = new URLSearchParams(new FormData(small, event.submitter));
+    const sent = new URLSearchParams(new FormData(small, event.submitter));
     say("");
     try {
-      const response = await fetch(small.action, { method: "POST", body, redirect: "manual" });
+      const response = await fetch(small.action, { method: "POST", body: sent, redirect: "manual" });
       if (response.type !== "opaqueredirect") await partsOf(response);
       await refreshState();
       if (form && small.action.endsWith("/link")) preview();
@@ -86,25 +88,25 @@
   // One request at a time, and another after it if she has typed on.
   let previewing = null;
   function preview() {
-    document.body.classList.add("stale");
+    body.classList.add("stale");
     previewing ??= latestPreview()
       .catch(() => say(UNREACHABLE))
       .finally(() => (previewing = null));
   }
 
   async function latestPreview() {
-    const body = entries();
-    const page = await partsOf(await fetch(form.dataset.preview, { method: "POST", body }));
+    const sent = entries();
+    const page = await partsOf(await fetch(form.dataset.preview, { method: "POST", body: sent }));
     if (!page) return;
-    if (`${entries()}` !== `${body}`) return latestPreview();
+    if (`${entries()}` !== `${sent}`) return latestPreview();
     replaceParts(page);
     markFaults();
-    document.body.classList.remove("stale");
+    body.classList.remove("stale");
   }
 
   let signing = false;
   async function sign(then) {
-    if (signing) return;
+    if (signing || leaving) return;
     if (one("#sign").disabled) return say("Nothing was signed, because the image is not on screen.");
     signing = true;
     say("");
@@ -126,11 +128,11 @@
       if (seen() && (ticked || !one("[name=meant]"))) say("The report has only now caught up with your typing. Check it, and sign again.");
       return false;
     }
-    const body = new URLSearchParams(new FormData(form));
-    body.set("then", then);
-    const response = await fetch(form.action, { method: "POST", body, headers: { Accept: "application/json" } });
+    const sent = new URLSearchParams(new FormData(form));
+    sent.set("then", then);
+    const response = await fetch(form.action, { method: "POST", body: sent, headers: { Accept: "application/json" } });
     if (response.ok && !response.redirected) {
-      location.assign((await response.json()).next);
+      await goTo((await response.json()).next);
       return true;
     }
     await previewing;
@@ -156,7 +158,7 @@
     if (edited) preview();
   });
 
-  document.addEventListener("proposed", ({ detail: { months, sex } }) => {
+  body.addEventListener("proposed", ({ detail: { months, sex } }) => {
     const chosenSex = one("[name=sex]:checked")?.value;
     if (fields.sex && chosenSex !== sex) return say("First choose the child's sex, and a reference of that sex.");
     fields.years.value = Math.floor(months / 12);
@@ -192,4 +194,4 @@
     sign((event.submitter ?? one("#sign")).value);
   });
   markFaults();
-})();
+});

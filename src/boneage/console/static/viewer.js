@@ -4,8 +4,10 @@
 // origin, in a frame of height 1. So both are shown at one scale, and move together.
 "use strict";
 
-(() => {
+withEachStudy((body, images) => {
+  const { one, all, on } = within(body);
   const root = one("#viewer");
+  if (!root) return;
   const child = JSON.parse(root.dataset.picture);
   const references = JSON.parse(root.dataset.references);
   const FRAME_WIDTH = 0.8;
@@ -25,17 +27,13 @@
   let sex, shownAt, youngerAt, followed;
   let beside = one("#beside").value;
 
-  const images = new Map();
-  function imageOf(picture) {
-    if (!images.has(picture.address)) {
-      const image = Object.assign(new Image(), { src: picture.address, onload: redraw });
-      images.set(picture.address, image);
-    }
-    return images.get(picture.address);
+  function imageOf({ address }) {
+    if (!images.has(address)) images.set(address, Object.assign(new Image(), { src: address }));
+    const image = images.get(address);
+    if (!image.onload) Object.assign(image, { alt: "", draggable: false, onload: redraw, onerror: redraw });
+    return image;
   }
   const isLoaded = (image) => image.complete && image.naturalWidth > 0;
-  const childImage = one("#child img");
-  images.set(child.address, childImage);
 
   const sizeOf = (picture) => picture.size ?? [imageOf(picture).naturalWidth, imageOf(picture).naturalHeight];
   const prior = () => JSON.parse(one("#beside").selectedOptions[0].dataset.picture ?? "null");
@@ -76,7 +74,7 @@
   function drawPane(pane, picture) {
     const film = one(".film", pane);
     const image = imageOf(picture);
-    if (one("img", film) !== image) one("img", film).replaceWith(Object.assign(image, { draggable: false }));
+    if (one("img", film) !== image) one("img", film).replaceWith(image);
     film.classList.toggle("loaded", isLoaded(image));
     if (!isLoaded(image)) return;
     const [width, height] = sizeOf(picture);
@@ -115,22 +113,25 @@
     context.putImageData(pixels, 0, 0);
   }
 
-  let stripShows;
+  const drawnRows = [];
   function drawStrip() {
     const rows = [references[sex][youngerAt], child, references[sex][youngerAt + 1]];
     const tile = one("#strip canvas");
     const size = [tile.clientWidth, tile.clientHeight].map((side) => Math.round(side * devicePixelRatio));
-    const shows = `${rows.map((each) => each.address + isLoaded(imageOf(each)))} ${size} ${byHand}`;
-    if (shows === stripShows || size.includes(0)) return;
-    stripShows = shows;
+    if (size.includes(0)) return;
     one("#younger-age").textContent = rows[0].title;
     one("#older-age").textContent = rows[2].title;
-    for (const bone of all("[data-bone]")) {
-      all("canvas", bone).forEach((canvas, row) => drawTile(canvas, rows[row], bone.dataset.bone, ...size));
-    }
+    rows.forEach((picture, row) => {
+      const placed = picture.bones ? "" : [byHand, sex, shownAt];
+      const drawn = `${[picture.address, isLoaded(imageOf(picture)), size, placed]}`;
+      if (drawnRows[row] === drawn) return;
+      drawnRows[row] = drawn;
+      for (const bone of all("[data-bone]")) drawTile(all("canvas", bone)[row], picture, bone.dataset.bone, ...size);
+    });
   }
 
   function draw() {
+    if (!body.isConnected) return;
     const [reference, other] = [references[sex][shownAt], prior()];
     drawPane(one("#child"), child);
     drawPane(one("#other"), other ?? reference);
@@ -146,8 +147,11 @@
       channel.setAttribute("intercept", 0.5 - view.level / view.width);
     }
     for (const bone of all("[data-bone]")) bone.ariaPressed = bone.dataset.bone === view.bone;
+    const hand = imageOf(child);
+    one("#unloaded").hidden = isLoaded(hand) || !hand.complete;
+    for (const button of all(".signing button")) button.disabled = !isLoaded(hand);
     // The hands first: the strip can wait for the next frame.
-    setTimeout(drawStrip);
+    if (hand.complete) setTimeout(drawStrip);
   }
 
   let frame;
@@ -237,7 +241,7 @@
     younger: () => step(-1),
     older: () => step(1),
     use: () => {
-      if (!prior()) document.dispatchEvent(new CustomEvent("proposed", { detail: { ...references[sex][shownAt], sex } }));
+      if (!prior()) body.dispatchEvent(new CustomEvent("proposed", { detail: { ...references[sex][shownAt], sex } }));
     },
     keys: () => one("#keys").showModal(),
   };
@@ -271,7 +275,7 @@
     select.blur();
   });
   on("[name=sex]", "change", (radio) => showBeside(radio.value));
-  document.addEventListener("replaced", () => showBeside(beside));
+  body.addEventListener("replaced", () => showBeside(beside));
 
   for (const pane of all(".pane")) {
     const zoomAtPointer = (event) => {
@@ -304,17 +308,8 @@
     one("#child svg").append(outline);
   }
   toggle("strip", "strip", sessionStorage.strip !== "false");
+  imageOf(child);
   follow();
   showBeside(one("[name=sex]:checked")?.value ?? sex);
   new ResizeObserver(redraw).observe(one("#child"));
-
-  // Signing is possible only once the hand is on screen.
-  function loaded() {
-    one("#unloaded").hidden = isLoaded(childImage);
-    if (!isLoaded(childImage)) return;
-    draw();
-    for (const button of all(".signing button")) button.disabled = false;
-  }
-  childImage.onload = childImage.onerror = loaded;
-  if (childImage.complete) loaded();
-})();
+});
