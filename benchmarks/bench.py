@@ -13,6 +13,7 @@ import timm
 import torch
 from pydicom import Dataset
 from support import servers
+from support.images import marked
 
 from boneage.demo.pacs import StandInPacs
 from boneage.demo.radiograph import SYNTHETIC_SUBJECT, radiograph
@@ -69,9 +70,11 @@ def wrapped(case: Case, megapixels: float | None = None) -> Dataset:
 
 
 def renewed(image: Dataset) -> Dataset:
-    """The same pixels, as a study that the node has not seen."""
+    """As a study that the node has not seen. Compressed pixels stay as they are."""
     image.SOPInstanceUID, image.StudyInstanceUID = new_uid(), new_uid()
     image.PatientID = image.SOPInstanceUID[-12:]
+    if not image.file_meta.TransferSyntaxUID.is_compressed:
+        image.PixelData = marked(image.PixelData, int(image.PatientID))
     return image
 
 

@@ -30,10 +30,11 @@ FILL = [
 WITH RECURSIVE numbers(n) AS (SELECT :first + 0 UNION ALL SELECT n + 1 FROM numbers WHERE n < :last)
 INSERT INTO images (id, original_id, standing, sop_instance_uid, study_uid, accession, patient_id,
                     issuer, patient_name, search_text, birth_date, study_date, subject_json, device,
-                    view, relabelled, checksum, lossy, compared)
+                    view, relabelled, checksum, lossy, compared, decoded)
 SELECT n, n, 'current', '2.25.' || n, '2.24.' || n, 'A' || n, 'P' || (n / 3),
        '', 'NAME' || (n / 3) || '^GIVEN', 'name' || (n / 3) || ' given p' || (n / 3) || ' a' || n,
-       '2016-03-14', '2026-06-01', '{}', 'Device ' || (n % 20), '', n < 0, '' || n, n < 0, n > 0
+       '2016-03-14', '2026-06-01', '{}', 'Device ' || (n % 20), '', n < 0, '' || n, n < 0, n > 0,
+       n > 0
 FROM numbers
 """,
     """

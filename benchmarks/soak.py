@@ -17,8 +17,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from pydicom import Dataset
+from support.images import marked
 from support.servers import eventually
 from support.site import Site
 
@@ -44,9 +44,7 @@ def send(site: Site, hands: list[Dataset], number: int) -> tuple[str, str]:
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "PatientID"):
         del image[keyword]
         setattr(image, keyword, f"P{number}" if keyword == "PatientID" else new_uid())
-    # Pixels of its own, or the node would take it for an image that had been moved.
-    marks = np.unpackbits(np.frombuffer(number.to_bytes(4), np.uint8)).astype("<u2").tobytes()
-    pixels = marks + image.PixelData[len(marks) :]
+    pixels = marked(image.PixelData, number)
     del image.PixelData
     image.add_new("PixelData", "OW", pixels)
     while site.offer(image) != 0:

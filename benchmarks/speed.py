@@ -95,7 +95,7 @@ def distributed(cases: list[Case], folder: Path) -> None:
 
 
 def syntaxes(cases: list[Case], folder: Path) -> None:
-    paths = bench.write_files([*map(wrapped, cases[:6])], 6, folder / "files")
+    images = [*map(wrapped, cases[:6])]
 
     def by_dcmtk(tool: str, *options: str, path: Path) -> pydicom.Dataset:
         subprocess.run([program(tool, "dcmtk"), *options, path, folder / "out"], check=True)
@@ -110,6 +110,7 @@ def syntaxes(cases: list[Case], folder: Path) -> None:
     makers["JPEG 2000 at 10:1"] = partial(by_pydicom, uid.JPEG2000, j2k_cr=[10])
     with bench.node(folder) as node:
         for name, make in makers.items():
+            paths = bench.write_files(images, 6, folder / name)
             times = node.round_trips([make(path=each) for each in paths])
             show(f"Round trip, {name}", statistics.median(times))
 

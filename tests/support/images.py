@@ -34,6 +34,12 @@ def own_hand(shrink=4, **header):
     return changed(image, PixelData=stored.tobytes())
 
 
+def marked(pixel_data, number):
+    """16-bit pixels of their own, which the node does not take for an image that has been moved."""
+    marks = np.unpackbits(np.frombuffer(number.to_bytes(8), np.uint8)).astype("<u2").tobytes()
+    return marks + pixel_data[len(marks) :]
+
+
 def changed(image, **header):
     for keyword, value in header.items():
         if value is ...:

@@ -38,7 +38,7 @@ def draft_of(session: Session, job: Job, reviewer: str, entries: Entries | None 
     form = read_form(session, job, reviewer, entries)
     form.notes = notes
     try:
-        return Draft(form, form.review and reviews.draft(session, job, form.review))
+        return Draft(form, reviews.draft(session, job, form.review) if form.review else None)
     except InputError:
         # The page says why the study cannot be reviewed, or signing does.
         return Draft(form, None)

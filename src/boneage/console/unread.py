@@ -39,7 +39,7 @@ def unread(session: Session, filters: Filters, at: int = 0) -> Unread:
         # Starting from the jobs that still have files keeps this quick in a large store.
         .where(Job.files_since > _LONG_AGO, Report.job_id == number, *narrowing)
         .where(Report.state.in_((ReportState.HELD, ReportState.PRELIMINARY)))
-        .where(Image.standing == Standing.CURRENT, Image.decoded)
+        .where(Image.standing == Standing.CURRENT, Image.decoded.is_(True))
         .where(~Job.batch | (func.json_array_length(Job.destinations) > 0))
     )
     count, later, first, earlier, last = session.execute(query).one()

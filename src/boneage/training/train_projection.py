@@ -163,7 +163,7 @@ def _varied_film(image: Array, rng: np.random.Generator) -> Array:
 def _blotches(rng: np.random.Generator) -> Array:
     """An image that is no radiograph at all."""
     cells = rng.random((2 ** rng.integers(2, 9, 2)).tolist(), np.float32)
-    return cv2.resize(cells, (300, 400), interpolation=cv2.INTER_CUBIC)
+    return np.asarray(cv2.resize(cells, (300, 400), interpolation=cv2.INTER_CUBIC))
 
 
 def _image(path: Path) -> Array:
