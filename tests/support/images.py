@@ -29,15 +29,14 @@ def hand(pixels=None, **header):
 def own_hand(shrink=4, **header):
     """With pixels that no other image has, or the node would take it for one that was moved."""
     image = hand(hand_pixels(shrink), **header)
-    stored = np.frombuffer(image.PixelData, np.uint16).copy()
-    stored[:32] ^= np.unpackbits(np.frombuffer(next(_SERIAL).to_bytes(4), np.uint8))
-    return changed(image, PixelData=stored.tobytes())
+    return changed(image, PixelData=marked(image.PixelData, next(_SERIAL)))
 
 
 def marked(pixel_data, number):
-    """16-bit pixels of their own, which the node does not take for an image that has been moved."""
-    marks = np.unpackbits(np.frombuffer(number.to_bytes(8), np.uint8)).astype("<u2").tobytes()
-    return marks + pixel_data[len(marks) :]
+    """16-bit pixels, with a number in the lowest bits of the first few."""
+    stored = np.frombuffer(pixel_data, np.uint16).copy()
+    stored[:64] ^= np.unpackbits(np.frombuffer(number.to_bytes(8), np.uint8))
+    return stored.tobytes()
 
 
 def changed(image, **header):
