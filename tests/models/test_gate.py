@@ -52,7 +52,7 @@ def test_a_photographed_screen_reads_as_the_original_and_says_what_it_is(model):
 def test_a_photograph_under_glare_is_refused(model):
     down, across = np.indices(HAND.shape)
     glare = 500 * np.exp(-((across - 330) ** 2 + (down - 250) ** 2) / 40_000)
-    with pytest.raises(NotAssessableError, match=r"glare.*photographed screen"):
+    with pytest.raises(NotAssessableError, match=r"photographed screen.*glare"):
         prepared(model, striped(HAND) + glare)
 
 

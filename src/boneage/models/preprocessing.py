@@ -92,7 +92,9 @@ class Preprocessor:
             prepared = self._usable_hand(cleaned, radiograph)
             check_glare(prepared.aligned)
         except NotAssessableError as error:
-            raise NotAssessableError(f"{error}; {_PHOTOGRAPH}, so send the original") from error
+            # Perspective can look like an oblique view, and glare like plaster.
+            reason = f"{_PHOTOGRAPH}, so send the original; in this copy it seems that {error}"
+            raise NotAssessableError(reason) from error
         warning = f"{_PHOTOGRAPH}, which can move the bone age by several months"
         return replace(prepared, warnings=(*prepared.warnings, warning))
 
