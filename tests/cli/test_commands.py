@@ -1,3 +1,4 @@
+import csv
 import json
 import socket
 
@@ -41,7 +42,7 @@ def test_an_archive_is_reprocessed_and_sent_only_when_asked(tmp_path, pacs):
         return sorted(each["status"] for each in records(finished)), finished.returncode
 
     assert statuses("reprocess", archive, "--dry-run") == (["error", "ignored", "selected"], 1)
-    assert statuses("jobs") == ([], 0)
+    assert not (tmp_path / "data").exists()
     assert statuses("reprocess", archive) == (["assessed", "error", "ignored"], 1)
     assert pacs.received.empty()
     assert statuses("reprocess", "--status", "rejected") == ([], 0)
@@ -88,7 +89,8 @@ def test_a_batch_that_was_sent_in_part_is_not_sent_twice(tmp_path, pacs):
     assert run(*command, "--data-dir", "data", cwd=tmp_path).returncode == 0
     assert pacs.received.qsize() == 4
     assert run(*command, "--model", "nowhere", "--data-dir", "data", cwd=tmp_path).returncode == 2
-    assert len((tmp_path / "table.csv").read_text().splitlines()) == 3
+    with (tmp_path / "table.csv").open(newline="") as table:
+        assert len(list(csv.DictReader(table))) == 2
 
 
 def test_a_port_in_use_and_a_database_that_is_down_are_named(tmp_path):
