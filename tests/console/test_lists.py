@@ -9,7 +9,8 @@ from support.console import alerts, text_of
 from support.images import changed, own_hand
 from support.jobs import mark, receive, review, studied, work_off
 
-from boneage.console import audit
+from boneage.console import audit, unread
+from boneage.console.filters import Filters
 from boneage.console.roles import Role
 from boneage.reports.identity import new_uid
 from boneage.store import corrections
@@ -49,6 +50,20 @@ def test_filters_persist_and_narrow_what_is_left_but_a_search_does_not(store, re
     assert 'href="/studies/2" data-key="j"' in page.text
     viewer.get("/?status=")
     assert listed(viewer.get("/")) == ["LATE", "USUAL"]
+
+
+@on_sqlite
+def test_the_unread_form_a_ring_however_many_are_counted(store, monkeypatch):
+    for patient in "12345":
+        studied(store, PatientID=patient)
+    review(store, 3)
+    for most in (2, 9):
+        monkeypatch.setattr(unread, "_MOST_COUNTED", most)
+        with store.reading() as session:
+            found = [unread.unread(session, Filters(), at) for at in range(6)]
+        sides = [(each.preceding, each.following) for each in found]
+        assert sides == [(5, 1), (5, 2), (1, 4), (2, 4), (2, 5), (4, 1)]
+        assert (found[0].count, found[0].or_more) == (min(most, 4), most == 2)
 
 
 @on_sqlite
