@@ -36,4 +36,21 @@ Weight = Annotated[
 ]
 Mother = Annotated[str | None, Option("--mother-cm", metavar="N", help="The mother's height.")]
 Father = Annotated[str | None, Option("--father-cm", metavar="N", help="The father's height.")]
-Csv = Annotated[Path | None, Option("--csv", metavar="FILE", help="Also write a table.")]
+Csv = Annotated[
+    Path | None,
+    Option(
+        "--csv",
+        "--results",
+        metavar="FILE",
+        help="Also write a table; in Excel's format if it ends in .xlsx.",
+    ),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="NAME=HEADING",
+        help='What a column holds, as in "height_cm=Stature". May be repeated.',
+    ),
+]
+Sheet = Annotated[str | None, Option("--sheet", metavar="NAME", help="The workbook's sheet.")]

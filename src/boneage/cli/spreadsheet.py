@@ -1,13 +1,12 @@
-"""Assessments as CSV."""
+"""Assessments as the rows of a table."""
 
-import csv
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-from boneage.errors import InputError
+from boneage.tables.results import results_table
+from boneage.tables.sheet import Row, Sheet
 
 COLUMNS = (
     "source",
@@ -47,39 +46,30 @@ _LAST_COLUMNS = (
     "target_height_high_cm",
     "roche_wainer_thissen_cm",
     "no_roche_wainer_thissen_reason",
+    "study_date",
 )
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+IDENTIFIERS = ("patient_id", "accession")
 
 
 @contextmanager
 def spreadsheet(
-    path: Path | None, columns: Sequence[str] = COLUMNS
-) -> Iterator[Callable[[Mapping[str, Any]], object]]:
-    """Gives a function that adds a record. Only an earlier table of ours is ever overwritten."""
+    path: Path | None,
+    columns: Sequence[str] = COLUMNS,
+    *,
+    identifiers: bool = False,
+    own: Sheet | None = None,
+) -> Iterator[Callable[..., None]]:
+    """Gives a function that adds a record, after its row of the user's `own` table."""
     if path is None:
-        yield lambda _: None
+        yield lambda *_: None
         return
-    columns = (*columns, *_LAST_COLUMNS)
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as earlier:
-            if earlier.read(14) != b"source,status,":
-                raise InputError(f"{path} exists and is not a table of results; name another file")
-    with path.open("a", 1, encoding="utf-8", errors="backslashreplace", newline="") as file:
-        writer = csv.writer(file)
+    columns = (*columns, *_LAST_COLUMNS, *(IDENTIFIERS if identifiers else ()))
+    with results_table(path, columns, own) as add_row:
 
-        # Not before there is something to show, so that a command that fails keeps the old table.
-        @cache
-        def begin() -> None:
-            if path.is_file():
-                file.truncate(0)
-            writer.writerow(columns)
-
-        def add(record: Mapping[str, Any]) -> None:
-            begin()
-            writer.writerow(_row(record, columns))
+        def add(record: Mapping[str, Any], row: Row | None = None) -> None:
+            add_row(row, _row(record, columns))
 
         yield add
-        begin()
 
 
 def _row(record: Mapping[str, Any], columns: Sequence[str]) -> list[object]:
@@ -98,5 +88,4 @@ def _row(record: Mapping[str, Any], columns: Sequence[str]) -> list[object]:
         "roche_wainer_thissen_cm": adult_cm.get("roche-wainer-thissen"),
         "warnings": "; ".join(record.get("warnings", ())),
     }
-    cells = map(values.get, columns)
-    return [f"'{c}" if isinstance(c, str) and c.startswith(_FORMULA_STARTS) else c for c in cells]
+    return list(map(values.get, columns))

@@ -3,11 +3,13 @@
 import itertools
 import os
 import queue
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.interpretation import unreadable
@@ -22,28 +24,46 @@ from boneage.worker import process_tuning
 from boneage.worker.memory_cap import memory_cap
 from boneage.worker.process import CrashError, WorkerProcess
 
+if TYPE_CHECKING:
+    from boneage.reports.content import ReportContent
+
+T = TypeVar("T")
+U = TypeVar("U")
+
 _SECONDS_PER_FILE = 300
 _MOST_PROCESSES = 8
 # Starting a process costs about as much as this many images.
 _FILES_PER_PROCESS = 8
+_MOST_AHEAD = 64
+_OTHER_SEX = "the table's sex is used, although the image's header gives the other"
 
 
 @dataclass(frozen=True)
 class Found:
-    """`stem` begins the names of the file's outputs."""
+    """`stem` begins the names of the file's outputs. `given` is what a table says of the child."""
 
     path: Path
     stem: str
+    given: Subject | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A record, and whose image the header says that it is."""
+
+    assessment: Assessment
+    patient_id: str = ""
+    accession: str = ""
 
 
 def find_files(paths: Iterable[Path], *, but: Path | None = None) -> list[Found]:
     """The files in folders, discs and zips too. `read_file` and `read_bytes` take each path."""
     from boneage.imaging.folders import files_at
 
-    return [Found(file, _stem(file, path)) for path in paths for file in files_at(path, but)]
+    return [Found(file, stem_of(file, path)) for path in paths for file in files_at(path, but)]
 
 
-def _stem(file: Path, given: Path) -> str:
+def stem_of(file: Path, given: Path) -> str:
     """From the file's place below the folder or zip that was given, or else from its name."""
     relative = file.relative_to(given if given in file.parents else given.parent)
     return os.fsencode(without_suffix("_".join(relative.parts)))[-200:].decode(errors="ignore")
@@ -59,21 +79,24 @@ class FileWork:
 
     def run(self, files: Sequence[Found]) -> Iterator[Assessment]:
         """One record for each file, in order."""
+        return (outcome.assessment for outcome in self.outcomes(files))
+
+    def outcomes(self, files: Sequence[Found]) -> Generator[Outcome, None, None]:
         count = min(cores(), _MOST_PROCESSES, 1 + len(files) // _FILES_PER_PROCESS)
         count = count if self.model.device == "cpu" else 1
         work = replace(self, model=replace(self.model, threads=cores() // count))
         children = [WorkerProcess(work._warm_up) for _ in range(count)]
         idle: queue.SimpleQueue[WorkerProcess] = queue.SimpleQueue()
 
-        def attempt(file: Found) -> Assessment:
+        def attempt(file: Found) -> Outcome:
             child = idle.get()
             try:
-                result = child.call(partial(work._assess, file), _SECONDS_PER_FILE)
+                outcome = child.call(partial(work._assess, file), _SECONDS_PER_FILE)
             except (CrashError, InputError) as error:
-                result = unreadable(str(error))
+                outcome = Outcome(unreadable(str(error)))
             finally:
                 idle.put(child)
-            return replace(result, source=str(file.path))
+            return replace(outcome, assessment=replace(outcome.assessment, source=str(file.path)))
 
         pool = ThreadPoolExecutor(count)
         try:
@@ -81,7 +104,7 @@ class FileWork:
             list(pool.map(WorkerProcess.start, children))
             for child in children:
                 idle.put(child)
-            yield from pool.map(attempt, files)
+            yield from in_order(pool, attempt, files)
         finally:
             pool.shutdown(cancel_futures=True)
             for child in children:
@@ -94,18 +117,30 @@ class FileWork:
         process_tuning.reuse_memory()
         load_model(self.model)
 
-    def _assess(self, file: Found) -> Assessment:
-        from boneage.imaging.header import why_unfileable
+    def _assess(self, file: Found) -> Outcome:
+        from boneage.imaging.header import quiet, text
         from boneage.imaging.reading import read_file
+        from boneage.imaging.subject import subject_of
         from boneage.models.model import load_model
         from boneage.pipeline import assess_image
 
         with memory_cap():
             source = read_file(file.path)
-        content = assess_image(source, load_model(self.model), self.given, self.style)
-        if self.out is None:
-            return content.assessment
-        stem = reserve(self.out, file.stem)
+        given = self.given.overridden_by(file.given) if file.given else self.given
+        content = assess_image(source, load_model(self.model), given, self.style)
+        result = self._write(content, self.out, file) if self.out else content.assessment
+        if content.header is None:
+            return Outcome(result)
+        with quiet():
+            if file.given and {file.given.sex, subject_of(content.header).sex} == {"M", "F"}:
+                result = result.warned(_OTHER_SEX)
+            names = (text(content.header, each) for each in ("PatientID", "AccessionNumber"))
+            return Outcome(result, *names)
+
+    def _write(self, content: "ReportContent", out: Path, file: Found) -> Assessment:
+        from boneage.imaging.header import why_unfileable
+
+        stem = reserve(out, file.stem)
         names = self.formats.for_folder()
         result = content.assessment
         fault = None if content.header is None else why_unfileable(content.header)
@@ -119,6 +154,19 @@ class FileWork:
             document = self.formats.write(name, content)
             Path(f"{stem}-{FORMATS[name].file_name}").write_bytes(document.content)
         return result
+
+
+def in_order(
+    pool: ThreadPoolExecutor, work: Callable[[T], U], items: Iterable[T], ahead: int = _MOST_AHEAD
+) -> Iterator[U]:
+    """As `pool.map`, which would take in every item at once, however many there are."""
+    waiting: deque[Future[U]] = deque()
+    for item in items:
+        waiting.append(pool.submit(work, item))
+        if len(waiting) > ahead:
+            yield waiting.popleft().result()
+    while waiting:
+        yield waiting.popleft().result()
 
 
 def reserve(folder: Path, stem: str) -> Path:
