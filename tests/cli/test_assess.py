@@ -162,3 +162,24 @@ def test_a_disc_and_its_zip_each_give_one_record(tmp_path):
         (f"{archive}/DICOM/IM0", "assessed"),
     ]
     assert (tmp_path / "out" / "DICOM_IM0-2-sr.dcm").exists()
+
+
+def test_a_tables_bad_rows_are_reported_in_their_places(folder):
+    (folder / "kids.csv").write_text(
+        "File name,Gender,Age (months),Note\n"
+        "IM1,girl,96,one\nabsent,boy,96,two\ne-photo,boy,soon,three\ne-photo,,120,four\n"
+    )
+    options = ["--table", folder / "kids.csv", "--sex", "M", "--identifiers"]
+    finished = run("assess", *options, cwd=folder)
+    with (folder / "kids-results.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert (finished.returncode, "Not read (see --column): Note." in finished.stderr) == (1, True)
+    assert [(row["Note"], row["status"], row["sex"], row["accession"]) for row in rows] == [
+        ("one", "assessed", "F", "ACC-1"),
+        ("two", "error", "", ""),
+        ("three", "error", "", ""),
+        ("four", "assessed", "M", ""),
+    ]
+    assert "header gives the other" in rows[0]["warnings"]
+    assert rows[0]["study_date"] != rows[3]["study_date"] == ""
+    assert rows[2]["reason"] == "line 4: age must be a number, not 'soon'"

@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from boneage.cli import assess, check, demo, jobs, node, operations, reprocess, research, users
+from boneage.cli import (
+    assess,
+    check,
+    demo,
+    evaluate,
+    jobs,
+    node,
+    operations,
+    reprocess,
+    research,
+    users,
+)
 from boneage.cli.terminal import complain
 from boneage.errors import InputError
 from boneage.settings.logs import Logging
@@ -27,7 +38,7 @@ for operation in (check.check, operations.backup, operations.restore):
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(users.app, name="users")
 for study in (
-    research.evaluate,
+    evaluate.evaluate,
     research.calibrate,
     research.train,
     research.train_locator,

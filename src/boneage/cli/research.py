@@ -1,20 +1,21 @@
-"""The commands that score, calibrate, train and export models."""
+"""The commands that calibrate, train and export models."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from boneage.cli import options
-from boneage.cli.terminal import progress_bars, remark, say, say_json, say_table
+from boneage.cli.terminal import progress_bars, remark, say, say_table
 from boneage.clinical.subject import parse_sex
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice, require_torch
 
 if TYPE_CHECKING:
     from boneage.training.manifest import Case
 
-Manifest = Annotated[Path, Argument(metavar="MANIFEST.csv", help="Images, with ages or reports.")]
+Manifest = Annotated[
+    Path, Argument(metavar="MANIFEST", help="CSV or Excel: images, with ages or reports.")
+]
 Images = Annotated[
     Path | None, Option(metavar="DIR", help="Where the images are, if not beside the manifest.")
 ]
@@ -27,63 +28,31 @@ TrainingDevice = Annotated[
 ]
 
 
-def _cases(manifest: Path, images: Path | None, *, aloud: bool = True) -> "list[Case]":
+def read_cases(
+    manifest: Path,
+    images: Path | None,
+    columns: list[str] | None = None,
+    sheet: str | None = None,
+    *,
+    by: str | None = None,
+    aloud: bool = True,
+) -> "list[Case]":
+    from boneage.tables.table import Layout
     from boneage.training.manifest import read_manifest
 
     def set_aside(fault: str) -> None:
         if aloud:
             remark(f"Set aside: {fault}")
 
-    return read_manifest(manifest, images, set_aside)
-
-
-def evaluate(
-    manifest: Manifest,
-    images: Images = None,
-    method: options.Method = None,
-    model: options.Model = None,
-    device: options.Device = None,
-    as_json: options.Json = False,
-    record: Annotated[bool, Option("--record", help="Add the scores to the model's card.")] = False,
-    page: Annotated[
-        Path | None, Option(metavar="FILE.html", help="Write charts and the worst cases here.")
-    ] = None,
-    config: options.Config = None,
-) -> None:
-    """Score a model against a manifest's labels."""
-    from boneage.models.bundle import Bundle
-    from boneage.models.model import Model
-    from boneage.settings import load_settings
-    from boneage.training import evaluation
-    from boneage.training.evaluation_page import evaluation_page
-
-    choice = ModelChoice.of(load_settings(config, method=method, model=model, device=device))
-    cases = _cases(manifest, images)
-    loaded = Model(replace(choice, threads=1))
-    with progress_bars() as progress:
-        result = evaluation.evaluate(loaded, cases, progress)
-    scores = result.scores()
-    if as_json:
-        say_json(scores)
-    else:
-        say(
-            f"Model {scores['method']} {scores['model_version']} on {scores['images']} images "
-            f"({result.rejected} rejected, {result.unreadable} unreadable), in months:"
-        )
-        headings, *rows = evaluation.score_table(scores)
-        say_table(headings, rows)
-        for name, share in scores["method_scores"].items():
-            say(f"{name.replace('_', ' ').capitalize()}: {share:.1%}")
-    if record:
-        Bundle.chosen(choice).record_scores(manifest.name, scores)
-    if page:
-        page.write_text(evaluation_page(result, loaded, manifest.name), encoding="utf-8")
+    return read_manifest(manifest, images, set_aside, Layout(columns or (), sheet), by)
 
 
 def calibrate(
     manifest: Manifest,
     out: Annotated[Path, Option(metavar="DIR", help="For the new bundle.")],
     images: Images = None,
+    column: options.Columns = None,
+    sheet: options.Sheet = None,
     method: options.Method = None,
     model: options.Model = None,
     device: options.Device = None,
@@ -95,7 +64,7 @@ def calibrate(
 
     choice = ModelChoice.of(load_settings(config, method=method, model=model, device=device))
     with progress_bars() as progress:
-        card = recalibrate(choice, _cases(manifest, images), out, progress)
+        card = recalibrate(choice, read_cases(manifest, images, column, sheet), out, progress)
     offsets = card.calibration.offsets_months
     say(f"The offset is {offsets['M']:+.1f} months for boys and {offsets['F']:+.1f} for girls.")
     say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
@@ -110,6 +79,8 @@ def train(
         Path | None, Option(metavar="FILE", help="A validation manifest; else a tenth is held out.")
     ] = None,
     images: Images = None,
+    column: options.Columns = None,
+    sheet: options.Sheet = None,
     epochs: Annotated[
         int | None, Option(min=1, metavar="N", help="Passes over the images; else the preset's.")
     ] = None,
@@ -137,8 +108,8 @@ def train(
     settings = dict(each.partition("=")[::2] for each in changes or ())
     options = training.Options(method, preset, epochs, rate, seed, start, locator, settings)
     with process_group(training_device(device)) as process, progress_bars() as progress:
-        cases = _cases(manifest, images, aloud=process.is_main)
-        held_out = _cases(val, images, aloud=process.is_main) if val else None
+        cases = read_cases(manifest, images, column, sheet, aloud=process.is_main)
+        held_out = read_cases(val, images, column, aloud=process.is_main) if val else None
         card = training.train(cases, held_out, out, options, process, progress)
     if card:
         say(f"Wrote model {card.version} to {out}. Use it with --model {out}")
@@ -190,7 +161,7 @@ def train_projection(
     from boneage.training.train_locator import other_body_parts
 
     others = other_body_parts(not_hands)
-    samples = training.samples_of(_cases(manifest, images), films, others, hands, seed)
+    samples = training.samples_of(read_cases(manifest, images), films, others, hands, seed)
     with progress_bars() as progress:
         counts = training.train_projection(samples, out, progress)
     rows = [[*pair, str(count)] for pair, count in sorted(counts.items())]
@@ -224,7 +195,7 @@ def average_hand(
     from boneage.training import average_hand as averaging
 
     wanted = (parse_sex(sex), months)
-    cases = [case for case in _cases(manifest, images) if (case.sex, case.months) == wanted]
+    cases = [case for case in read_cases(manifest, images) if (case.sex, case.months) == wanted]
     with progress_bars() as progress:
         hands = averaging.aligned_hands(cases, progress)
     averaging.average_hand(hands).save(out, "PNG", optimize=True)
@@ -238,5 +209,5 @@ def atlas(
     from boneage.training.average_hand import write_atlas
 
     with progress_bars() as progress:
-        count = write_atlas(_cases(manifest, images), out, progress)
+        count = write_atlas(read_cases(manifest, images), out, progress)
     say(f"Wrote {count} synthetic hand(s) to {out}")

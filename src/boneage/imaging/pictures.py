@@ -35,6 +35,8 @@ _MOST_GREY_TIFF_PIXELS = 52_000_000
 _MOST_OTHER_PIXELS = 25_000_000
 _MOST_COLOUR_JPEG_2000_PIXELS = 16_000_000
 _QUARTER_TURNS = (5, 6, 7, 8)
+# As Pillow weighs red, green and blue (ITU-R BT.601).
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def read_picture(file: BinaryIO) -> Radiograph:
@@ -51,6 +53,19 @@ def read_picture(file: BinaryIO) -> Radiograph:
         raise InputError(str(error)) from None
     except (*MALFORMED, SyntaxError):
         raise InputError(_DAMAGED) from None
+
+
+def radiograph_of(image: Image.Image | Array) -> Radiograph:
+    """From a picture that is already in memory, or from an array of greys or of RGB."""
+    picture = image if isinstance(image, Image.Image) else _picture_of(image)
+    return _as_shown(_in_greys(picture), _pixel_aspect(picture))
+
+
+def _picture_of(array: Array) -> Image.Image:
+    if array.dtype == np.uint8:
+        return Image.fromarray(array)
+    greys = array[..., :3] @ _LUMA if array.ndim == 3 else array
+    return Image.fromarray(greys.astype(np.float32))
 
 
 @cache
@@ -70,7 +85,11 @@ def _read(file: BinaryIO) -> Radiograph:
     picture = _in_greys(picture)
     if kind in _JPEG_FORMATS:
         _check_whole_jpeg(picture, file)
-    # Boxes refer to the picture as a viewer shows it.
+    return _as_shown(picture, aspect)
+
+
+def _as_shown(picture: Image.Image, aspect: float) -> Radiograph:
+    """Boxes refer to the picture as a viewer shows it."""
     ImageOps.exif_transpose(picture, in_place=True)
     pixels, squeeze = squared(_array(picture), aspect)
     return Radiograph(pixels, squeeze=squeeze)

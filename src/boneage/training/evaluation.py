@@ -10,13 +10,13 @@ from rich.progress import Progress
 from boneage.clinical.assessment import Estimate
 from boneage.clinical.subject import SEXES
 from boneage.errors import InputError, NotAssessableError
-from boneage.imaging.radiograph import Radiograph
+from boneage.imaging.radiograph import Array, Radiograph
 from boneage.models.bundle import Card
 from boneage.models.model import Model
-from boneage.training.cases import each_case
+from boneage.training.agreement import bootstrap_interval, icc, limits_of_agreement
+from boneage.training.cases import Failure, each_case
 from boneage.training.manifest import Case
 
-_RESAMPLES = 2000
 _AGE_GROUPS = {"0-4 y": (0, 60), "5-9 y": (60, 120), "10-14 y": (120, 180), "15-20 y": (180, 241)}
 
 
@@ -42,6 +42,8 @@ class Evaluation:
     rejected: int
     unreadable: int
     method_scores: Mapping[str, float] = field(default_factory=dict)
+    failures: Mapping[Case, Failure] = field(default_factory=dict)
+    is_grouped: bool = False
 
     def scores(self) -> dict[str, Any]:
         """As `evaluate --json` prints them. Age groups go by the estimate.
@@ -53,13 +55,19 @@ class Evaluation:
             name: [each for each in self.scored if low <= each.estimate.months < high]
             for name, (low, high) in _AGE_GROUPS.items()
         }
+        by_group: dict[str, list[Scored]] = {}
+        for each in self.scored:
+            by_group.setdefault(each.case.group, []).append(each)
+        groups = {name: _figures(by_group[name]) for name in sorted(by_group) if self.is_grouped}
         return {
             "images": len(self.scored) + self.rejected + self.unreadable,
             "rejected": self.rejected,
             "unreadable": self.unreadable,
             **_figures(self.scored),
+            **rounded({"icc_interval": bootstrap_interval(_readings(self.scored), icc)}),
             "by_sex": {name: _figures(group) for name, group in by_sex.items() if group},
             "by_age": {name: _figures(group) for name, group in by_age.items() if group},
+            **({"by_group": groups} if self.is_grouped else {}),
             "method_scores": {name: round(each, 3) for name, each in self.method_scores.items()},
             "method": self.card.method,
             "model_version": self.card.version,
@@ -80,14 +88,20 @@ def evaluate(model: Model, cases: Sequence[Case], progress: Progress) -> Evaluat
         raise InputError("none of the images could be assessed, so there is nothing to score")
     rejected = sum(isinstance(each, NotAssessableError) for each in outcomes)
     unreadable = len(cases) - len(scored) - rejected
-    return Evaluation(model.card, scored, rejected, unreadable, model.method.scores(predictions))
+    pairs = zip(cases, outcomes, strict=True)
+    failures = {case: each for case, each in pairs if not isinstance(each, Scored)}
+    own_scores = model.method.scores(predictions)
+    return Evaluation(model.card, scored, rejected, unreadable, own_scores, failures)
 
 
 def score_table(scores: dict[str, Any]) -> list[list[str]]:
     """The scores for people to read, below a row of headings."""
-    headings = ["Group", "Hands", "MAE", "95% CI", "RMSE", "Bias"]
+    headings = ["Group", "Hands", "MAE", "95% CI", "RMSE", "Bias", "Limits of agreement", "ICC"]
     table = [[*headings, "Within 6", "Within 12", "Within 24", "Coverage"]]
-    for name, group in {"All": scores, **scores["by_sex"], **scores["by_age"]}.items():
+    groups = [("All", scores), *scores["by_sex"].items(), *scores["by_age"].items()]
+    groups += [(name or "(empty)", each) for name, each in scores.get("by_group", {}).items()]
+    for name, group in groups:
+        limits = group["limits_of_agreement_months"]
         shares = (*(f"within_{months}_months" for months in (6, 12, 24)), "interval_coverage")
         table.append(
             [
@@ -97,6 +111,8 @@ def score_table(scores: dict[str, Any]) -> list[list[str]]:
                 "{:.2f} to {:.2f}".format(*group["mae_interval_months"]),
                 f"{group['rmse_months']:.2f}",
                 f"{group['bias_months']:+.2f}",
+                "{:+.1f} to {:+.1f}".format(*limits) if limits else "",
+                "" if group["icc"] is None else f"{group['icc']:.3f}",
                 *(f"{group[share]:.1%}" for share in shares),
             ]
         )
@@ -105,14 +121,23 @@ def score_table(scores: dict[str, Any]) -> list[list[str]]:
 
 def _figures(group: Sequence[Scored]) -> dict[str, Any]:
     errors = np.array([each.error for each in group])
-    misses, rng = np.abs(errors), np.random.default_rng(0)
-    resampled = [rng.choice(misses, len(misses)).mean() for _ in range(_RESAMPLES)]
+    misses = np.abs(errors)
     figures = {
         "mae_months": misses.mean(),
-        "mae_interval_months": np.percentile(resampled, (2.5, 97.5)),
+        "mae_interval_months": bootstrap_interval(misses),
         "rmse_months": np.sqrt(np.square(errors).mean()),
         "bias_months": errors.mean(),
         **{f"within_{months}_months": np.mean(misses <= months) for months in (6, 12, 24)},
         "interval_coverage": np.mean([each.covered for each in group]),
+        "limits_of_agreement_months": limits_of_agreement(errors),
+        "icc": icc(_readings(group)),
     }
-    return {"assessed": len(group)} | {key: np.round(v, 3).tolist() for key, v in figures.items()}
+    return {"assessed": len(group)} | rounded(figures)
+
+
+def rounded(figures: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: None if v is None else np.round(v, 3).tolist() for key, v in figures.items()}
+
+
+def _readings(group: Sequence[Scored]) -> Array:
+    return np.array([(each.estimate.months, each.case.months) for each in group], float)

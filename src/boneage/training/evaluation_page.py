@@ -15,6 +15,7 @@ from boneage.imaging.reading import read_file
 from boneage.models.model import Model
 from boneage.models.outlines import overlay_geometry
 from boneage.models.upright_image import upright_image
+from boneage.training.agreement import limits_of_agreement
 from boneage.training.evaluation import Evaluation, Scored, score_table
 
 _WORST_CASES = 8
@@ -66,7 +67,7 @@ def evaluation_page(evaluation: Evaluation, model: Model, manifest: str) -> str:
 def _bland_altman(scored: list[Scored]) -> Chart:
     dots = [(each.case.months + each.error / 2, each.error, str(each.case.sex)) for each in scored]
     errors = [each.error for each in scored]
-    levels = [float(np.mean(errors) + sds * np.std(errors)) for sds in (-1.96, 0, 1.96)]
+    levels = [float(np.mean(errors)), *(limits_of_agreement(np.array(errors)) or ())]
     x = Axis.spanning("Mean of estimate and label", [dot[0] for dot in dots])
     return Chart(
         "Agreement (Bland-Altman)",
