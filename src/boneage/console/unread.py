@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, true
 from sqlalchemy.orm import Session
 
 from boneage.console.filters import Filters
@@ -33,7 +33,7 @@ def unread(session: Session, filters: Filters, at: int = 0) -> Unread:
         .join(Report.job)
         .join(Report.image)
         .where(UNREAD, Job.files_since.is_not(None), *narrowing)
-        .where(Image.standing == Standing.CURRENT, Image.decoded)
+        .where(Image.standing == Standing.CURRENT, Image.decoded == true())
         .where(~Job.batch | (func.json_array_length(Job.destinations) > 0))
     )
     oldest = session.scalars(waiting.order_by(number).limit(_MOST_COUNTED)).all()
