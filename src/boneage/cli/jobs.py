@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from boneage.store.database import Store
 
 app = Typer()
-COMMAND_LINE = "(command line)"
 Numbers = Annotated[list[int], Argument(metavar="JOB...")]
 
 
@@ -143,6 +142,7 @@ def withdraw(
 ) -> None:
     """Take back every report on a job's image, and tell each destination that had one."""
     from boneage.store import withdrawal
+    from boneage.store.accesses import COMMAND_LINE
 
     standing = withdrawal.withdraw(_open(context, config, data_dir), number, reason, COMMAND_LINE)
     if standing:
@@ -162,6 +162,7 @@ def keep(
 ) -> None:
     """Say that a disputed image is filed rightly, so that it is a prior again."""
     from boneage.store import withdrawal
+    from boneage.store.accesses import COMMAND_LINE
 
     withdrawal.keep(_open(context, config, data_dir), number, COMMAND_LINE)
     say(f"Job {number} is no longer disputed.")

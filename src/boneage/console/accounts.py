@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from boneage.console import passwords
 from boneage.console.roles import Role
 from boneage.errors import InputError
+from boneage.store.accesses import COMMAND_LINE
 from boneage.store.database import Store
 from boneage.store.tables import Access, Account, Pass, now
 
@@ -20,7 +21,6 @@ LOGIN = re.compile(r"[a-z0-9][a-z0-9._@-]{0,63}")
 _LEAST_PASSWORD, _MOST_PASSWORD = 12, 1024
 _IDLE, _LONGEST_SESSION = timedelta(minutes=30), timedelta(hours=12)
 _TOUCH = timedelta(minutes=1)
-_COMMAND_LINE = "(command line)"
 
 
 @dataclass(frozen=True)
@@ -47,12 +47,12 @@ class Accounts:
             if session.get(Account, login):
                 raise InputError(f"the account {login} exists already")
             session.add(account)
-            session.add(Access(login=_COMMAND_LINE, action=f"added {login} as {role}"))
+            session.add(Access(login=COMMAND_LINE, action=f"added {login} as {role}"))
 
     def set_password(self, login: str, password: Callable[[], str]) -> None:
         with self.store.reading() as session:
             _check_has_password(_account(session, login))
-        self._store_password(login, _stored(password()), by=_COMMAND_LINE)
+        self._store_password(login, _stored(password()), by=COMMAND_LINE)
 
     def change_password(self, login: str, old: str, new: str, keep_session: str) -> None:
         """By its holder. Every session ends but the one with that secret."""
@@ -78,7 +78,7 @@ class Accounts:
             login = _account(session, login).login
             session.execute(delete(Pass).where(Pass.login == login, Pass.used_at.is_(None)))
             session.add(Pass(digest=_digest(token := secrets.token_hex(32)), login=login))
-            session.add(Access(login=_COMMAND_LINE, action=f"gave {login} a token"))
+            session.add(Access(login=COMMAND_LINE, action=f"gave {login} a token"))
         return token
 
     def remove(self, login: str) -> None:
@@ -86,7 +86,7 @@ class Accounts:
             account = _account(session, login)
             session.execute(delete(Pass).where(Pass.login == account.login))
             session.delete(account)
-            session.add(Access(login=_COMMAND_LINE, action=f"removed {account.login}"))
+            session.add(Access(login=COMMAND_LINE, action=f"removed {account.login}"))
 
     def users(self) -> list[User]:
         with self.store.reading() as session:

@@ -15,9 +15,10 @@ from boneage.console.guard import Viewer
 from boneage.console.site import TheSite
 from boneage.errors import InputError
 from boneage.reports.content import Withdrawal
+from boneage.store.accesses import add_access
 from boneage.store.files import output_content
 from boneage.store.states import STANDING, ReportState
-from boneage.store.tables import Access, Image, Job, Output, Report, ShownJob
+from boneage.store.tables import Image, Job, Output, Report
 
 # The guard has checked the token by now. This puts it in the schema.
 api = APIRouter(prefix="/api/v1/reports", dependencies=[Depends(HTTPBearer(auto_error=False))])
@@ -75,10 +76,8 @@ def reports(site: TheSite, user: Viewer, search: Annotated[Search, Query()]) -> 
         latest = {each.original_id: each for each in ranked}
         records = [_record(latest[image]) for image in sorted(latest)]
     with site.store.writing() as session:
-        access = Access(login=user.login, action=f"asked for reports by {' and '.join(given)}")
-        session.add(access)
-        session.flush()
-        session.add_all(ShownJob(access_id=access.id, job_id=each.job) for each in records)
+        action = f"asked for reports by {' and '.join(given)}"
+        add_access(session, user.login, action, shown=(each.job for each in records))
     return records
 
 
@@ -100,12 +99,10 @@ def file(
         output = report.files.get(kind) if report else None
     if report is None or output is None:
         raise HTTPException(404, "there is no such file")
-    stands = report.state in STANDING
-    with site.store.writing() as session:
-        action = f"downloaded the {kind}" if stands else f"was refused the {kind}"
-        session.add(Access(login=user.login, action=action, job_id=number))
-    if not stands:
+    if report.state not in STANDING:
         raise HTTPException(410, f"this report is {report.state}")
+    with site.store.writing() as session:
+        add_access(session, user.login, f"downloaded the {kind}", number)
     content, media_type = output_content(site.store, output)
     return Response(content, media_type=media_type)
 

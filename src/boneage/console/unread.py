@@ -6,9 +6,8 @@ from sqlalchemy import func, select, true
 from sqlalchemy.orm import Session
 
 from boneage.console.filters import Filters
-from boneage.store.reviews import UNREAD
 from boneage.store.states import Standing
-from boneage.store.tables import Image, Job, Report
+from boneage.store.tables import UNREAD, Image, Job, Report
 
 # A site that verifies elsewhere may have a million.
 _MOST_COUNTED = 1000

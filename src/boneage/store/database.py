@@ -197,8 +197,6 @@ def _engine(address: StoreAddress, *, foreign_keys: bool = True) -> Engine:
             f"foreign_keys = {foreign_keys:d}",
         ):
             connection.execute(f"PRAGMA {pragma}")
-        # SQLite's own `lower` knows the case of ASCII letters alone.
-        connection.create_function("fold", 1, str.lower, deterministic=True)
 
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:

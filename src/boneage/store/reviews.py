@@ -4,7 +4,6 @@ import hashlib
 import json
 from dataclasses import replace
 
-from sqlalchemy import Index, text
 from sqlalchemy.orm import Session
 
 from boneage.clinical.assessment import Assessment, Review
@@ -20,10 +19,6 @@ from boneage.store.reports import add_report, jobs_of, reports_of, standing_repo
 from boneage.store.states import ReportState, Standing
 from boneage.store.style import style_of
 from boneage.store.tables import Access, Image, Job, Report, Result, as_json
-
-# SQLite uses a partial index only for a query that repeats its very words.
-UNREAD = text("state IN ('held', 'preliminary')")
-Index("ix_reports_unread", Report.job_id, sqlite_where=UNREAD, postgresql_where=UNREAD)
 
 
 class UnseenError(InputError):

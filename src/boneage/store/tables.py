@@ -20,6 +20,8 @@ _ADAPTERS: dict[type, TypeAdapter[Any]] = {
     kind: TypeAdapter(kind) for kind in (Assessment, ModelResult, Review, Subject)
 }
 _STANDS = text("state IN ('held', 'preliminary', 'verified')")
+# SQLite uses a partial index only for a query that repeats its very words.
+UNREAD = text("state IN ('held', 'preliminary')")
 
 
 def as_json(record: Assessment | ModelResult | Review | Subject) -> Json:
@@ -137,6 +139,7 @@ class Report(Base):
             sqlite_where=_STANDS,
             postgresql_where=_STANDS,
         ),
+        Index("ix_reports_unread", "job_id", sqlite_where=UNREAD, postgresql_where=UNREAD),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)

@@ -16,6 +16,7 @@ from boneage.models.choice import ModelChoice
 from boneage.models.geometry import Array, invert, transform, upright_view
 from boneage.models.locator import even_contrast
 from boneage.models.model import load_model
+from boneage.training.atlas_landmarks import write_landmarks
 from boneage.training.cases import each_case
 from boneage.training.manifest import Case
 
@@ -45,6 +46,7 @@ def write_atlas(cases: Sequence[Case], out: Path, progress: Progress) -> int:
         if len(hands := aligned_hands(nearest, progress)) >= LEAST_HANDS:
             average_hand(hands).reduce(2).save(out / f"{sex}-{months}.webp", quality=85)
             written += 1
+    write_landmarks(out)
     return written
 
 
