@@ -67,6 +67,8 @@ def test_many_go_into_a_data_frame_in_order_past_bad_ones(clean):
     assert records.bone_age_months[3] == clean.bone_age_months
     with pytest.raises(boneage.InputError, match="sex has 1 values"):
         boneage.assess_many(children.image, sex=["M"])
+    with pytest.raises(boneage.InputError, match="list or column of images"):
+        boneage.assess_many(np.dstack([PIXELS] * 3))
 
 
 def test_the_distribution_has_the_bone_age_as_its_mean(clean):

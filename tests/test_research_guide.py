@@ -31,9 +31,12 @@ def children(numbers):
 def test_the_guide_runs_as_written(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("images").mkdir()
-    workbook("cohort.xlsx", [HEADINGS, *children(range(30))])
-    workbook("later.xlsx", [HEADINGS, *children(range(30, 33))])
-    ran = [CliRunner().invoke(app, shlex.split(command)[1:]) for command in blocks("sh")]
+    workbook("later.xlsx", [HEADINGS, *children(range(30, 32))])
+    ran = []
+    for command in blocks("sh"):
+        # Only fitting needs so many.
+        workbook("cohort.xlsx", [HEADINGS, *children(range(30 if "calibrate" in command else 3))])
+        ran.append(CliRunner().invoke(app, shlex.split(command)[1:]))
     assert [(each.exit_code, each.exception) for each in ran] == [(0, None)] * 4
 
     headings, first, *_ = values("results.xlsx")
@@ -42,11 +45,11 @@ def test_the_guide_runs_as_written(tmp_path, monkeypatch):
         error = next(csv.DictReader(file))
     assert (result["Scanner"], result["chronological_age_months"]) == ("Old", 121.6)
     assert float(error["error_months"]) == pytest.approx(result["bone_age_months"] - 132, abs=0.1)
-    assert re.search(r"^New +15 ", ran[1].stdout, re.MULTILINE)
+    assert re.search(r"^New +1 ", ran[1].stdout, re.MULTILINE)
     assert float(ran[3].stdout.splitlines()[-1].split()[5]) < -1
 
     names = {}
     exec(*blocks("python"), names)
-    assert list(names["records"].bone_age_months) == [result["bone_age_months"]] * 3
+    assert list(names["records"].bone_age_months) == [result["bone_age_months"]] * 2
     assert names["regions"].shares.sum() == pytest.approx(1)
     assert Image.open("overlay.png").height >= 900

@@ -39,6 +39,7 @@ def read(tmp_path):
         "ID,Sex (M/F),Born,X-ray date,Height in inches\na,Female,2/1/16,3/14/26 9:30 AM,55",
         'File,Sex,DOB,Study date,"Height\n(cm)",Height (SDS)\na,f,20160201,14 March 2026,139.7,-1',
         "File,Sex,DOB (dd/mm/yy),Study date,Height,Age\na,F,01/02/16,2026-03-14T10:00,139.7 cm,10",
+        "X-ray 2026\nFile,Sex,DOB,Study date,Height (cm)\na,F,2016-02-01,2026-03-14,139.7",
         "文件名,性别,出生日期,检查日期,身高(cm)\na,女,2016年2月1日,2026/3/14,139.7",
     ],
 )
@@ -47,8 +48,12 @@ def test_a_child_reads_alike_however_she_was_written(read, text):
 
 
 def test_a_workbook_is_found_below_its_title_and_behind_a_sheet_of_notes(tmp_path):
-    rows = [["Our study"], [], HEADINGS, [7, "girl", datetime(2016, 2, 1), GIRL.study_date, 139.7]]
-    assert subjects(workbook(tmp_path / "a.xlsx", [["Notes"]], Data=rows)) == [GIRL]
+    rows = [["X-ray 2026"], [], HEADINGS, [7, "girl", datetime(2016, 2, 1), GIRL.study_date, 139.7]]
+    assert subjects(
+        workbook(
+            tmp_path / "a.xlsx", [["File name", "As exported"], ["Gender", "At birth"]], Data=rows
+        )
+    ) == [GIRL]
     two = workbook(tmp_path / "b.xlsx", rows, Data=rows)
     with pytest.raises(InputError, match="'Sheet' and 'Data'; choose with --sheet"):
         subjects(two)
@@ -65,6 +70,7 @@ def test_age_weight_and_parents_come_in_their_headings_units(read):
 def test_whole_years_are_the_middle_of_that_year_and_yield_to_dates(read):
     rows = "File,Age (years),DOB,Exam date\na,10,,\nb,10,2016-01-05,2026-11-05"
     assert [round(each.age_months) for each in read(rows)] == [126, 130]
+    assert read("File,Age (years)\na,10\nb,125 months")[0].age_months == 120
 
 
 @pytest.mark.parametrize(

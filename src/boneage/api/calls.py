@@ -130,7 +130,9 @@ def _images(sources: Any) -> Iterable[Any]:
         return files_at(Path(path_of("sources", sources)))
     # Each of these can be iterated over, but not for images.
     is_single = isinstance(sources, bytes | Mapping | Dataset) or hasattr(sources, "read")
-    if is_single or getattr(sources, "ndim", 1) == 2 or not isinstance(sources, Iterable):
+    shape = getattr(sources, "shape", ())
+    is_one_array = len(shape) == 2 or shape[2:] in ((3,), (4,))
+    if is_single or is_one_array or not isinstance(sources, Iterable):
         raise wrong_type("sources", sources, "a folder, or a list or column of images")
     return sources
 

@@ -117,7 +117,7 @@ def assess(
             else:
                 say(_summary(result))
     if not as_json and count > 1:
-        say(", ".join(f"{count} {status}" for status, count in counts.items()))
+        say(", ".join(f"{number} {status}" for status, number in counts.items()))
     if not as_json and table:
         say(f"Wrote {csv}")
     if not as_json and counts["assessed"]:

@@ -49,9 +49,9 @@ def evaluate(
     from boneage.training import comparison, evaluation
     from boneage.training.evaluation_page import evaluation_page
 
-    first, *others = method or [None]
+    first, others = (method[0], method[1:]) if method else (None, [])
     choice = ModelChoice.of(load_settings(config, method=first, model=model, device=device))
-    choices = [choice, *(_named(str(each), choice) for each in [*others, *(compare or ())])]
+    choices = [choice, *(_named(each, choice) for each in [*others, *(compare or ())])]
     cases = read_cases(manifest, images, column, sheet, by=by)
     if len({case.group for case in cases}) > _MOST_GROUPS:
         raise InputError(f"the column {by!r} has over the limit of {_MOST_GROUPS} values")

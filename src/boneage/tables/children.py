@@ -1,6 +1,6 @@
 """A table with a row for each child, as `assess --table` takes it."""
 
-import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -57,12 +57,16 @@ class Children:
             return subject
         typed = Subject.parse(None, None, None, age_months=months)
         if self._is_in_whole_years:
-            return replace(subject, stated_age=Age.of_years(round(months / 12)))
+            return replace(subject, stated_age=Age.of_years(int(months) // 12))
         return subject.overridden_by(typed)
 
     @cached_property
     def _is_in_whole_years(self) -> bool:
         """Then "10" is a child anywhere in that year of life, and not one on her birthday."""
-        texts = (self.table.text(row, "age") for row in self.table.sheet.rows)
-        has_fractions = any(re.search(r"\d\D+\d", text) for text in texts)
-        return self.table.columns["age"][0].meaning.factor == 12 and not has_fractions
+        if self.table.columns["age"][0].meaning.factor != 12:
+            return False
+        for row in self.table.sheet.rows:
+            with suppress(InputError):
+                if (self.table.amount(row, "age") or 0) % 12:
+                    return False
+        return True

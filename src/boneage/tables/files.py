@@ -15,13 +15,15 @@ from typing import Any
 from boneage.errors import InputError
 from boneage.tables.sheet import EMPTY, Cell, Row, Sheet, Style
 
-IsHeader = Callable[[Sequence[str]], bool]
+# How many of a row's cells are headings that we know, or 0 if it cannot be the header.
+Score = Callable[[Sequence[str]], int]
 
 _MOST_BYTES = 256 * 2**20
 _MOST_UNPACKED_BYTES = 100 * 2**20
 _MOST_CELLS = 3_000_000
 _MOST_TITLE_ROWS = 20
 _LONGEST_HEADER = 10_000
+_MOST_HEADER_LINES = 12
 _SEPARATORS = ",;\t|\N{FULLWIDTH COMMA}"
 _ZIP, _COMPOUND_FILE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 # What openpyxl, and the zip and XML readers under it, raise on a damaged file.
@@ -40,8 +42,10 @@ _DAMAGED = (
 )
 
 
-def find_sheet(path: Path, is_header: IsHeader, name: str | None = None) -> Sheet | None:
-    """The rows from the first that `is_header` takes, in the sheet of that name or in any."""
+def find_sheet(
+    path: Path, score: Score, name: str | None = None, most_rows: int | None = None
+) -> Sheet | None:
+    """From the row that is most like a header, in the sheet of that name or in any."""
     try:
         with path.open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
@@ -52,28 +56,36 @@ def find_sheet(path: Path, is_header: IsHeader, name: str | None = None) -> Shee
     if content.startswith(_COMPOUND_FILE):
         raise InputError(f"{path} is an old .xls file or has a password; save it as a plain .xlsx")
     if not content.startswith(_ZIP):
-        return _in_text(path, content, is_header)
+        return _in_text(path, content, score, most_rows)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _in_workbook(path, content, is_header, name)
+            return _in_workbook(path, content, score, name, most_rows)
     except _DAMAGED:
         raise InputError(f"{path} is damaged or no Excel workbook; save it as .xlsx") from None
 
 
-def _in_text(path: Path, content: bytes, is_header: IsHeader) -> Sheet | None:
+def _in_text(path: Path, content: bytes, score: Score, most_rows: int | None) -> Sheet | None:
     try:
         lines = list(io.StringIO(content.decode("utf-8-sig"), newline=""))
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
-    for start in range(min(len(lines), _MOST_TITLE_ROWS)):
-        for separator in _SEPARATORS:
-            # A heading that was wrapped in its cell goes on in the next line.
-            first = (line[:_LONGEST_HEADER] for line in lines[start : start + 10])
-            if is_header(next(csv.reader(first, delimiter=separator, skipinitialspace=True), [])):
-                header, *rows = _limited(path, _text_rows(path, lines, start, separator))
-                is_marked = content.startswith(codecs.BOM_UTF8)
-                return Sheet((), header, rows, has_byte_order_mark=is_marked)
-    return None
+    starts = range(min(len(lines), _MOST_TITLE_ROWS))
+    scores = {
+        (start, separator): score(_first_row(lines, start, separator))
+        for start in starts
+        for separator in _SEPARATORS
+    }
+    if not any(scores.values()):
+        return None
+    start, separator = max(scores, key=lambda each: scores[each])
+    header, *rows = islice(_limited(path, _text_rows(path, lines, start, separator)), most_rows)
+    return Sheet((), header, rows, has_byte_order_mark=content.startswith(codecs.BOM_UTF8))
+
+
+def _first_row(lines: list[str], start: int, separator: str) -> list[str]:
+    """A heading that was wrapped in its cell goes on in the next line."""
+    first = (line[:_LONGEST_HEADER] for line in lines[start : start + _MOST_HEADER_LINES])
+    return next(csv.reader(first, delimiter=separator, skipinitialspace=True), [])
 
 
 def _text_rows(path: Path, lines: list[str], start: int, separator: str) -> Iterator[Row]:
@@ -98,7 +110,9 @@ def _limited(path: Path, rows: Iterator[Row]) -> Iterator[Row]:
             yield row
 
 
-def _in_workbook(path: Path, content: bytes, is_header: IsHeader, name: str | None) -> Sheet | None:
+def _in_workbook(
+    path: Path, content: bytes, score: Score, name: str | None, most_rows: int | None
+) -> Sheet | None:
     from openpyxl import load_workbook
 
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -115,22 +129,28 @@ def _in_workbook(path: Path, content: bytes, is_header: IsHeader, name: str | No
         found = [
             sheet
             for each in (names if name is None else [name])
-            if (sheet := _in_worksheet(path, values[each], formulas[each], is_header))
+            if (sheet := _in_worksheet(path, values[each], formulas[each], score, most_rows))
         ]
     filled = [sheet for sheet in found if sheet.rows] or found[:1]
+    # A sheet that explains the columns has one of their names in a row.
+    filled = [sheet for sheet in filled if score(sheet.headings) > 1] or filled
     if len(filled) > 1:
         both = f"{filled[0].name!r} and {filled[1].name!r}"
         raise InputError(f"{path} has a table in the sheets {both}; choose with --sheet")
     return filled[0] if filled else None
 
 
-def _in_worksheet(path: Path, values: Any, formulas: Any, is_header: IsHeader) -> Sheet | None:
+def _in_worksheet(
+    path: Path, values: Any, formulas: Any, score: Score, most_rows: int | None
+) -> Sheet | None:
     rows = _limited(path, _worksheet_rows(values, formulas))
     top = list(islice(rows, _MOST_TITLE_ROWS))
-    for place, row in enumerate(top):
-        if is_header([cell.text for cell in row.cells]):
-            return Sheet(top[:place], row, list(chain(top[place + 1 :], rows)), values.title)
-    return None
+    scores = [score([cell.text for cell in row.cells]) for row in top]
+    if not any(scores):
+        return None
+    place = scores.index(max(scores))
+    header, *below = islice(chain(top[place:], rows), most_rows)
+    return Sheet(top[:place], header, below, values.title)
 
 
 def _worksheet_rows(values: Any, formulas: Any) -> Iterator[Row]:

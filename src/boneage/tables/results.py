@@ -6,7 +6,7 @@ Its first columns may be a table of the user's own. Ours always begin with `sour
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -53,8 +53,7 @@ def results_table(path: Path, columns: Sequence[str], own: Sheet | None = None) 
         # Not before there is something to show, so that a command that fails keeps the old table.
         @cache
         def begun() -> AddRow:
-            opened: AbstractContextManager[AddRow] = write(path, own, width)
-            add = stack.enter_context(opened)
+            add = stack.enter_context(write(path, own, width))
             add(own.header, [_unused(name, own.headings) for name in columns])
             return add
 
@@ -63,8 +62,11 @@ def results_table(path: Path, columns: Sequence[str], own: Sheet | None = None) 
 
 
 def _is_ours(path: Path) -> bool:
+    def has_ours(headings: Sequence[str]) -> bool:
+        return _start_of_ours(headings) is not None
+
     try:
-        return bool(find_sheet(path, lambda headings: _start_of_ours(headings) is not None))
+        return bool(find_sheet(path, has_ours, most_rows=1))
     except InputError:
         return False
 

@@ -13,7 +13,7 @@ from boneage.tables import dates
 from boneage.tables.files import find_sheet
 from boneage.tables.headings import FIELDS, UNITS, Meaning, meaning_of, narrow
 from boneage.tables.results import own_headings
-from boneage.tables.sheet import Row, Sheet
+from boneage.tables.sheet import EMPTY, Row, Sheet
 
 _IGNORE = "ignore"
 _SEXES: dict[str, Sex] = {"boy": "M", "girl": "F", "男": "M", "女": "F"}
@@ -91,7 +91,8 @@ class Table:
             raise InputError("the row has more cells than the header")
 
     def written(self, row: Row, field: str) -> str:
-        return row.at(self.columns[field][0].index).text.strip() if field in self else ""
+        cell = row.at(self.columns[field][0].index) if field in self else EMPTY
+        return cell.text.strip().replace("\r\n", "\n")
 
     def text(self, row: Row, field: str) -> str:
         """A data frame with a gap in its ids saves them all as 1377.0."""
@@ -159,18 +160,19 @@ def read_table(
     suffices: Callable[[Collection[str]], bool],
     needs: str,
 ) -> Table:
-    """The header is the first row whose fields suffice. `needs` says in words which those are."""
+    """The header is a row whose fields suffice. `needs` says in words which those are."""
 
-    def is_header(headings: Sequence[str]) -> bool:
-        return suffices({column.meaning.field for column in _columns(headings, layout)})
+    def score(headings: Sequence[str]) -> int:
+        found = {column.meaning.field for column in _columns(headings, layout)}
+        return len(found) if suffices(found) else 0
 
-    sheet = find_sheet(path, is_header, layout.sheet)
+    sheet = find_sheet(path, score, layout.sheet)
     if sheet is None:
         raise InputError(
             f"{path} has no header with {needs}; name others with --column NAME=HEADING"
         )
-    for heading in layout.named.keys() - set(map(_loosely, sheet.headings)):
-        raise _no_column(path, sheet, heading)
+    if absent := layout.named.keys() - set(map(_loosely, sheet.headings)):
+        raise _no_column(path, sheet, min(absent))
     known = _columns(sheet.headings, layout)
     by_field = {field: [c for c in known if c.meaning.field == field] for field in fields}
     columns = {field: _chosen(path, field, found) for field, found in by_field.items() if found}
