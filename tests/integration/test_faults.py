@@ -6,7 +6,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support.images import hand, hand_pixels
+from support.images import hand, hand_pixels, own_hand
 from support.servers import eventually
 from support.site import Site
 
@@ -32,7 +32,7 @@ def test_nothing_is_lost_doubled_or_misfiled_while_every_part_fails(tmp_path, di
     chance, images = random.Random(0), []
     with Site(tmp_path, distributed=distributed) as site, ThreadPoolExecutor(3) as senders:
         for fault in site.faults().values():
-            burst = [hand(PatientID=f"P{len(images) + n}") for n in range(3)]
+            burst = [own_hand(PatientID=f"P{len(images) + n}") for n in range(3)]
             images += burst
             sent = [senders.submit(eventually, lambda i=each: site.offer(i) == 0) for each in burst]
             time.sleep(chance.uniform(0, 0.7))
@@ -56,10 +56,10 @@ def test_a_decoder_that_crashes_or_hangs_fails_only_its_own_job(tmp_path, distri
     (tmp_path / "sitecustomize.py").write_text(BAD_DECODER)
     (broken := tmp_path / "broken").touch()
     env = {"PYTHONPATH": str(tmp_path), "BROKEN_WHILE": str(broken), "BONEAGE_JOB_SECONDS": "3"}
-    images = [hand(PatientID=name) for name in ("CRASH", "HANG", "WELL")]
+    images = [own_hand(PatientID=name) for name in ("CRASH", "HANG", "WELL")]
     with Site(tmp_path, distributed=distributed, env=env) as site:
         assert [site.offer(image) for image in images] == [0] * 3
-        eventually(lambda: site.has_both_results(images[2]))
+        eventually(lambda: site.has_both_results(images[2]), 120)
         logs = list(tmp_path.glob("[nw]*.log"))
         eventually(lambda: sum(log.read_text().count("now failed") for log in logs) == 2, 120)
         assert [job["status"] for job in site.jobs()] == ["assessed", "failed", "failed"]

@@ -3,6 +3,7 @@
 import json
 import random
 import subprocess
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from io import BytesIO
 
@@ -12,6 +13,7 @@ import pytest
 from pydicom import Dataset
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
+from pydicom.uid import ComprehensiveSRStorage
 from support.images import encoded, hand, reread, saved
 from support.needs import program
 from support.reports import (
@@ -27,7 +29,9 @@ from support.reports import (
 
 from boneage.clinical.assessment import Review
 from boneage.imaging.header import MALFORMED, quiet
+from boneage.reports.content import Withdrawal
 from boneage.reports.formats import FORMATS, PLAIN
+from boneage.reports.identity import Reference
 
 REVIEW = Review("Dvořák^Jiří", "20270102101500+0100", 125, "M")
 PIXELS = np.arange(64, dtype=np.uint8).reshape(8, 8)
@@ -211,6 +215,7 @@ def damaged(seed):
 @pytest.mark.usefixtures("as_in_production")
 def test_a_header_of_any_damage_gives_every_format():
     seeds, written = range(24), 0
+    ours = Reference("2.25.1", "2.25.2", ComprehensiveSRStorage, "2.25.3")
     for seed in seeds:
         with quiet():
             try:
@@ -218,7 +223,12 @@ def test_a_header_of_any_damage_gives_every_format():
             except MALFORMED:
                 continue
             content = content_about(source, review=REVIEW if seed % 3 else None)
-            files = {name: PLAIN.write(name, content).content for name in FORMATS if name != "png"}
+            taken_back = replace(content, withdrawal=Withdrawal("Wrong child", (ours,)))
+            files = {
+                name: PLAIN.write(name, taken_back if each.notice else content).content
+                for name, each in FORMATS.items()
+                if name != "png"
+            }
             assert (
                 impression(pydicom.dcmread(BytesIO(files["sr"]))) == content.assessment.impression
             )
