@@ -122,8 +122,8 @@ def _footer(panel: Panel, content: ReportContent) -> None:
     panel.paragraph(f"boneage {result.method}, model {result.model_version}", 19, DIM)
     if which:
         panel.line(f"From {which}", 19, DIM)
-    issued = f"Issued {content.issued:%Y-%m-%d %H:%M %z}"
-    panel.paragraph(f"{issued}; replaces an earlier result" if content.revised else issued, 19, DIM)
+    issued = "Replaces an earlier result," if content.revised else "Issued"
+    panel.line(f"{issued} {content.issued:%Y-%m-%d %H:%M %z}", 19, DIM)
 
 
 def _scale(panel: Panel, months: float, interval: Sequence[float], normal: Sequence[float]) -> None:
