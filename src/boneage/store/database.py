@@ -3,9 +3,11 @@
 import os
 import shutil
 import sqlite3
+import sys
+import threading
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -52,6 +54,7 @@ class Store:
     def __init__(self, address: StoreAddress) -> None:
         self.address = address
         self.engine = _engine(address)
+        self._threads_turn = threading.Lock()
 
     def prepare(self) -> None:
         """Create or upgrade the store. Each program does this once, before its workers start."""
@@ -117,8 +120,23 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[Session]:
         """One short transaction. Writers take turns, so none can deadlock or act on a stale row."""
-        with _transaction(self.engine, _LONGEST_SILENCE) as session:
+        with self._turn(), _transaction(self.engine, _LONGEST_SILENCE) as session:
             yield session
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """Each process queues as one, so that a burst of associations cannot starve a worker.
+
+        PostgreSQL has a queue for its lock. SQLite only tries again later, so the folder's serves.
+        """
+        with self._threads_turn, ExitStack() as held:
+            if sys.platform != "win32" and self.engine.name == "sqlite":
+                import fcntl
+
+                folder = os.open(self.address.data_dir, os.O_RDONLY)
+                held.callback(os.close, folder)
+                fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
 
     @contextmanager
     def rebuilding(self) -> Iterator[Session]:
