@@ -14,7 +14,7 @@ from boneage.models.choice import ModelChoice
 from boneage.models.model import load_model
 from boneage.store.database import Store, StoreAddress, open_store
 
-# Two test processes share the cores with their servers, where spinning thread pools would crawl.
+# Test processes share the cores with their servers, where spinning thread pools would crawl.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -30,9 +30,20 @@ def pytest_runtest_makereport():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
+    """Of a test's several cases, one on PostgreSQL is enough to run its SQL."""
+    first = {}
+    items[:] = [
+        item
+        for item in items
+        if not on_postgresql(item) or first.setdefault(item.function, item) is item
+    ]
     for item in items:
         if {"postgresql", "clinic"} & set(item.fixturenames) or "integration" in item.path.parts:
             item.add_marker(pytest.mark.servers)
+
+
+def on_postgresql(item):
+    return hasattr(item, "callspec") and item.callspec.params.get("empty_store") == "postgresql"
 
 
 @pytest.fixture(autouse=True)

@@ -56,16 +56,20 @@ def test_a_decoder_that_crashes_or_hangs_fails_only_its_own_job(tmp_path, distri
     (tmp_path / "sitecustomize.py").write_text(BAD_DECODER)
     (broken := tmp_path / "broken").touch()
     env = {"PYTHONPATH": str(tmp_path), "BROKEN_WHILE": str(broken), "BONEAGE_JOB_SECONDS": "3"}
-    images = [own_hand(PatientID=name) for name in ("CRASH", "HANG", "WELL")]
+    images = [own_hand(PatientID=name) for name in ("WELL", "HANG", "CRASH")]
     with Site(tmp_path, distributed=distributed, env=env) as site:
         assert [site.offer(image) for image in images] == [0] * 3
-        eventually(lambda: site.has_both_results(images[2]), 120)
+        eventually(lambda: site.has_both_results(images[0]))
         logs = list(tmp_path.glob("[nw]*.log"))
-        eventually(lambda: sum(log.read_text().count("now failed") for log in logs) == 2, 120)
-        assert [job["status"] for job in site.jobs()] == ["assessed", "failed", "failed"]
+
+        def gave_up(job):
+            return any(f"job {job}: attempt 1: " in log.read_text() for log in logs)
+
+        eventually(lambda: gave_up(2) and gave_up(3), 120)
+        assert [site.pacs.holds(image.StudyInstanceUID) for image in images[1:]] == [[], []]
         broken.unlink()
         site.boneage("jobs", "retry")
-        eventually(lambda: all(map(site.has_both_results, images)))
+        eventually(lambda: all(map(site.has_both_results, images)), 120)
 
 
 @both_ways

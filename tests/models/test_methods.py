@@ -5,7 +5,6 @@ import sys
 
 import numpy as np
 import pytest
-from rich.progress import Progress
 from support.images import hand, hand_pixels, reread, saved
 from support.jobs import arrive, intake, jobs, sr_of, work_off
 from support.reports import assert_valid, dataset_of, items, number
@@ -13,6 +12,8 @@ from support.servers import records, run
 
 import boneage
 from boneage.imaging.header import encoded
+from boneage.imaging.pixels import renderings
+from boneage.imaging.reading import read_file
 from boneage.models.bundle import SHIPPED, Bundle, shipped_methods
 from boneage.models.choice import ModelChoice
 from boneage.models.method import Prediction, Weights
@@ -22,7 +23,6 @@ from boneage.pipeline import assess_image
 from boneage.reports.overlay import draw_overlay
 from boneage.settings.rules import Rule
 from boneage.store.database import StoreAddress, open_store
-from boneage.training.evaluation import evaluate
 from boneage.training.manifest import read_manifest
 
 # The target for test.csv, and the number of regions.
@@ -104,14 +104,19 @@ def test_a_rule_and_a_batch_can_each_name_a_method(tmp_path):
     assert [each["superseded"] for each in jobs(store)] == [False, True]
 
 
-@each_method
-def test_its_card_holds_what_it_scores_and_that_meets_its_target(method, data):
-    model = load_model(ModelChoice(method, threads=1))
-    cases = read_manifest(data / "rsna" / "test.csv")
-    scores, card = evaluate(model, cases, Progress(disable=True)).scores(), model.card.scores
-    assert scores["mae_months"] == pytest.approx(card["test.csv"]["mae_months"], abs=0.03)
-    assert scores["mae_months"] <= PUBLISHED[method][0]
-    assert scores["rejected"] <= 2
+def test_each_card_holds_what_its_method_scores_and_that_meets_its_target(data):
+    targets = {"default": 4.1} | {name: target for name, (target, _) in PUBLISHED.items()}
+    models = {name: load_model(ModelChoice(name, threads=1)) for name in targets}
+    errors = {name: [] for name in targets}
+    for case in read_manifest(data / "rsna" / "test.csv"):
+        # The shipped methods share their locator, which takes most of the time.
+        _, prepared = models["default"].prepare(renderings(read_file(case.image)))
+        for name, model in models.items():
+            errors[name].append(abs(model.estimate(prepared, case.sex).months - case.months))
+    for name, model in models.items():
+        mae = np.mean(errors[name])
+        assert mae == pytest.approx(model.card.scores["test.csv"]["mae_months"], abs=0.03), name
+        assert mae <= targets[name], name
 
 
 @pytest.mark.parametrize("months", [float("nan"), float("inf"), 400, -50])

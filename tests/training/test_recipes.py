@@ -28,7 +28,7 @@ from boneage.training.train import Options, train
 
 pytestmark = pytest.mark.torch
 QUIET = Progress(disable=True)
-# A network of each architecture that a paper has.
+# A network for each kind of stage that a paper has.
 PAPERS = [
     ("maal", "age"),
     ("unet-transformer", "unet"),
@@ -36,8 +36,6 @@ PAPERS = [
     ("mscs", "DEF"),
     ("rbfcl", "detector"),
     ("rbfcl", "inception_v3_0"),
-    ("rbfcl", "densenet121_1"),
-    ("rbfcl", "inception_resnet_v2_5"),
     ("four-region", "age"),
 ]
 
