@@ -17,8 +17,10 @@ import numpy as np
 import pydicom
 import requests
 from bench import median, show, wrapped
+from playwright.sync_api import sync_playwright
 from pydicom import uid
-from support import servers
+from support import console, servers
+from support.compression import transcoded
 from support.needs import program
 
 import boneage
@@ -41,6 +43,16 @@ DCMTK_SYNTAXES = {
     "JPEG-LS near-lossless": ("dcmcjpls", "+en"),
     "RLE": ("dcmcrle",),
 }
+TIME_THE_NEXT_STUDY = """() => {
+    const old = document.body;
+    let start;
+    addEventListener("keydown", () => start = performance.now(), {capture: true, once: true});
+    window.took = new Promise(done => {
+        const look = () => document.body !== old && document.querySelector("#sign:enabled")
+            ? done(performance.now() - start) : requestAnimationFrame(look);
+        look();
+    });
+}"""
 
 
 def networks(cases: list[Case], folder: Path) -> None:
@@ -101,13 +113,12 @@ def syntaxes(cases: list[Case], folder: Path) -> None:
         subprocess.run([program(tool, "dcmtk"), *options, path, folder / "out"], check=True)
         return pydicom.dcmread(folder / "out")
 
-    def by_pydicom(syntax: uid.UID, *, path: Path, **options: object) -> pydicom.Dataset:
-        (image := pydicom.dcmread(path)).compress(syntax, **options)
-        return image
+    def by_imagecodecs(syntax: uid.UID, *, path: Path) -> pydicom.Dataset:
+        return transcoded(pydicom.dcmread(path), syntax)
 
     makers = {name: partial(by_dcmtk, *words) for name, words in DCMTK_SYNTAXES.items()}
-    makers["JPEG 2000 lossless"] = partial(by_pydicom, uid.JPEG2000Lossless)
-    makers["JPEG 2000 at 10:1"] = partial(by_pydicom, uid.JPEG2000, j2k_cr=[10])
+    makers["JPEG 2000 lossless"] = partial(by_imagecodecs, uid.JPEG2000Lossless)
+    makers["HTJ2K lossless"] = partial(by_imagecodecs, uid.HTJ2KLossless)
     with bench.node(folder) as node:
         for name, make in makers.items():
             paths = bench.write_files(images, 6, folder / name)
@@ -135,6 +146,26 @@ def http(cases: list[Case], folder: Path) -> None:
         for size, name in ((None, ""), (12, ", 12 megapixels"), (30, ", 30 megapixels")):
             contents = [encoded(wrapped(case, size)) for case in cases[:10]]
             show(f"HTTP API{name}", median(partial(post, each) for each in contents))
+
+
+def reading(cases: list[Case], folder: Path) -> None:
+    """From the key that signs until the next study is painted, while the node issues the last."""
+    with console.clinic(folder) as clinic, sync_playwright() as playwright:
+        for case in cases[:10]:
+            clinic.pacs.send(wrapped(case), clinic.node)
+            clinic.results()
+        browser = console.chromium(playwright, back_forward_cache=True)
+        page, times = browser.new_page(viewport={"width": 1366, "height": 768}), []
+        console.log_in(page, clinic.url, "radiologist")
+        page.goto(f"{clinic.url}/studies/1")
+        for _ in range(8):
+            page.locator("#sign:enabled").wait_for()
+            page.keyboard.press("a")
+            page.wait_for_timeout(1500)
+            page.evaluate(TIME_THE_NEXT_STUDY)
+            page.keyboard.press("Enter")
+            times.append(page.evaluate("window.took") / 1000)
+    show("The console, from signing to the next study", statistics.median(times[1:]))
 
 
 def receiving(cases: list[Case], folder: Path) -> None:
@@ -185,7 +216,7 @@ def busy(cases: list[Case], folder: Path) -> None:
     show("Its 95th percentile", np.percentile(times, 95))
 
 
-PARTS = (networks, files, dicom, distributed, syntaxes, methods, http, receiving, busy)
+PARTS = (networks, files, dicom, distributed, syntaxes, methods, http, reading, receiving, busy)
 
 if __name__ == "__main__":
     bench.peer()

@@ -11,6 +11,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from pydicom import uid
 from support import servers
+from support.compression import transcoded
 from support.images import hand, hand_pixels, saved
 from support.needs import program
 from support.reports import number
@@ -36,12 +37,6 @@ def by_dcmtk(folder, tool, option, image):
     return pydicom.dcmread(folder / "packed.dcm")
 
 
-def by_pydicom(syntax, **options):
-    image = hand()
-    image.compress(syntax, **options)
-    return image
-
-
 def test_every_class_and_syntax_gives_the_same_age(tmp_path, pacs, to):
     eight_bits = hand()
     eight_bits.set_pixel_data(hand_pixels(), "MONOCHROME2", 8)
@@ -59,8 +54,8 @@ def test_every_class_and_syntax_gives_the_same_age(tmp_path, pacs, to):
         by_dcmtk(tmp_path, "dcmcjpls", "+el", hand()),
         by_dcmtk(tmp_path, "dcmcjpls", "+en", hand()),
         by_dcmtk(tmp_path, "dcmcrle", "-q", hand()),
-        by_pydicom(uid.JPEG2000Lossless),
-        by_pydicom(uid.JPEG2000, j2k_cr=[5]),
+        transcoded(hand(), uid.JPEG2000Lossless),
+        transcoded(hand(), uid.JPEG2000),
     ]
     assert len({image.file_meta.TransferSyntaxUID for image in images}) == 11
     with servers.node(tmp_path, to.port, "--destination", pacs.address):

@@ -60,6 +60,10 @@ def with_stream(image, syntax, stream, fragments=1):
     return image
 
 
+def transcoded(image, syntax):
+    return with_stream(image, syntax, ENCODERS[syntax](image.pixel_array))
+
+
 def compressed(pixels, syntax, label="MONOCHROME2", bits=None):
     """JPEG knows no sign, so it is given the bit patterns."""
     has_sign = syntax in uid.JPEG2000TransferSyntaxes
