@@ -35,15 +35,18 @@ def pytest_collection_modifyitems(items):
     items[:] = [
         item
         for item in items
-        if not on_postgresql(item) or first.setdefault(item.function, item) is item
+        if not repeats_sql(item) or first.setdefault(item.function, item) is item
     ]
     for item in items:
         if {"postgresql", "clinic"} & set(item.fixturenames) or "integration" in item.path.parts:
             item.add_marker(pytest.mark.servers)
 
 
-def on_postgresql(item):
-    return hasattr(item, "callspec") and item.callspec.params.get("empty_store") == "postgresql"
+def repeats_sql(item):
+    """Locks and migrations differ from case to case, so all of theirs run."""
+    if item.path.stem in ("test_concurrency", "test_migrations") or not hasattr(item, "callspec"):
+        return False
+    return item.callspec.params.get("empty_store") == "postgresql"
 
 
 @pytest.fixture(autouse=True)

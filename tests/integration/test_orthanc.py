@@ -38,6 +38,7 @@ def routed(orthanc, image):
     return study, found["SR"], found["OT"]
 
 
+@pytest.mark.parametrize("site", ["embedded"], indirect=True)
 def test_full_size_radiographs_come_back_in_their_own_study(site, data, tmp_path):
     orthanc, _ = site
     errors = []

@@ -22,6 +22,7 @@ from support.jobs import (
     studied,
     work_off,
 )
+from support.servers import eventually
 
 from boneage.delivery.outbox import Outbox
 from boneage.delivery.sender import Receipt
@@ -89,9 +90,10 @@ def test_a_writer_that_falls_silent_does_not_keep_the_others_waiting(
     monkeypatch.setattr(database, "_LONGEST_SILENCE", "300ms")
     store = Store(StoreAddress(tmp_path / "data", database_url))
     store.prepare()
+    elsewhere = Store(store.address)
 
     def silent():
-        with store.writing() as session:
+        with elsewhere.writing() as session:
             with ThreadPoolExecutor(1) as other:
                 other.submit(receive, store, own_hand()).result(30)
             session.execute(text("SELECT 1"))
@@ -100,3 +102,22 @@ def test_a_writer_that_falls_silent_does_not_keep_the_others_waiting(
         silent()
     assert len(jobs(store)) == 1
     store.engine.dispose()
+    elsewhere.engine.dispose()
+
+
+def test_a_burst_of_writers_in_one_process_does_not_starve_another(store):
+    elsewhere, turns = Store(store.address), []
+
+    def burst(_):
+        with store.writing():
+            turns.append("burst")
+            time.sleep(0.01)
+
+    with ThreadPoolExecutor(32) as threads:
+        threads.map(burst, range(100))
+        eventually(lambda: turns)
+        asked = len(turns)
+        with elsewhere.writing():
+            waited = len(turns) - asked
+    elsewhere.engine.dispose()
+    assert waited < 50

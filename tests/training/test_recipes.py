@@ -38,6 +38,11 @@ PAPERS = [
     ("rbfcl", "inception_v3_0"),
     ("four-region", "age"),
 ]
+# At the papers' own sizes, one step takes gigabytes.
+SMALLER = {
+    "maal": {"raw_pixels": "192", "crop_pixels": "192", "part_pixels": "96"},
+    "unet-transformer": {"unet_pixels": "128"},
+}
 
 
 def stepped(method, stage, aligned, monkeypatch, tmp_path):
@@ -54,7 +59,7 @@ def stepped(method, stage, aligned, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("name", "network"), PAPERS)
 def test_a_paper_preset_completes_a_training_step(name, network, aligned, monkeypatch, tmp_path):
-    method = method_named(name, "paper")
+    method = method_named(name, "paper", SMALLER.get(name, {}))
     stages = {each.network: each for each in recipe_for(name).stages(method, True, 2)}
     assert list(stages) == list(method.network_names())
     stepped(method, stages[network], aligned, monkeypatch, tmp_path)

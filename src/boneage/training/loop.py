@@ -1,5 +1,6 @@
 """Train one network with MONAI's trainer: seeded, resumable, on a CPU, a GPU or several."""
 
+import gc
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,6 +78,8 @@ def fit(
     `samples` gives a sample by its number. Now and then `validate` is asked for a line about the
     averaged network.
     """
+    # An earlier stage's trainer refers to itself, and would keep its network and optimisers.
+    gc.collect()
     set_determinism(run.seed)
     device = torch.device(run.process.device)
     network = build().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
