@@ -56,6 +56,8 @@ def test_full_size_radiographs_come_back_in_their_own_study(site, data, tmp_path
 def test_a_days_traffic_ends_as_the_design_says(site, tmp_path):
     orthanc, boneage = site
     orthanc.ask("/instances", encoded(hand(BodyPartExamined="CHEST", StudyDescription="Chest")))
+    # Orthanc forwards several at once, so the hand could overtake it.
+    eventually(lambda: "job 1: received" in (tmp_path / "node.log").read_text())
     study, first, _ = routed(orthanc, hand(hand_pixels(1)))
     assert number(first, "85151-9") == pytest.approx(120, abs=9)
     _, refusal, _ = routed(orthanc, hand(no_hand()))
