@@ -53,17 +53,19 @@ def test_filters_persist_and_narrow_what_is_left_but_a_search_does_not(store, re
 
 
 @on_sqlite
-def test_the_unread_form_a_ring_however_many_are_counted(store, monkeypatch):
+def test_the_unread_form_a_ring_of_the_latest(store, monkeypatch):
     for patient in "12345":
         studied(store, PatientID=patient)
     review(store, 3)
-    for most in (2, 9):
-        monkeypatch.setattr(unread, "_MOST_COUNTED", most)
-        with store.reading() as session:
-            found = [unread.unread(session, Filters(), at) for at in range(6)]
+    with store.reading() as session:
+        found = [unread.unread(session, Filters(), at) for at in range(6)]
         sides = [(each.preceding, each.following) for each in found]
         assert sides == [(5, 1), (5, 2), (1, 4), (2, 4), (2, 5), (4, 1)]
-        assert (found[0].count, found[0].or_more) == (min(most, 4), most == 2)
+        assert (found[0].count, found[0].or_more) == (4, False)
+        monkeypatch.setattr(unread, "_MOST_COUNTED", 2)
+        for few in (0, 9):
+            monkeypatch.setattr(unread, "_FEW", few)
+            assert unread.unread(session, Filters()) == unread.Unread(2, True, 4, 5, False)
 
 
 @on_sqlite

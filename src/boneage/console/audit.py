@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
-from sqlalchemy import ColumnElement, Select, exists, func, select, union
+from sqlalchemy import ColumnElement, Select, exists, func, literal, select, tuple_, union
 from sqlalchemy.orm import aliased
 
 from boneage.errors import InputError
@@ -99,8 +99,12 @@ def record_unless_open(store: Store, login: str, job: int) -> None:
 
 def answer(store: Store, question: Question, most: int, before: int | None = None) -> list[Entry]:
     """The newest first."""
-    query = select(Access).where(*question.conditions()).order_by(Access.id.desc()).limit(most)
-    query = query.where(Access.id < before) if before else query
+    query = select(Access).where(*question.conditions())
+    query = query.order_by(Access.at.desc(), Access.id.desc()).limit(most)
+    if before:
+        last = aliased(Access)
+        its_time = select(last.at).where(last.id == before).scalar_subquery()
+        query = query.where(tuple_(Access.at, Access.id) < tuple_(its_time, literal(before)))
     further = select(ShownJob.access_id, ShownJob.job_id).order_by(ShownJob.job_id)
     further = further.where(ShownJob.access_id.in_(query.with_only_columns(Access.id)))
     if question.jobs is not None:

@@ -1,6 +1,6 @@
 """What a reader wants of the worklist. A browser keeps the filters until it is closed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import date
 from typing import Annotated, Literal
@@ -9,12 +9,15 @@ from urllib.parse import parse_qsl, urlencode
 from fastapi import Request, Response
 from pydantic import BaseModel, Field, ValidationError
 from sqlalchemy import ColumnElement, false, select
+from sqlalchemy.orm import Session
 
 from boneage.clinical.patients import folded
 from boneage.console.fields import Blank, Serial
+from boneage.console.job_query import JobQuery, Lead
+from boneage.console.name_index import NameIndex
 from boneage.store.queries import disputed_reports
 from boneage.store.states import STANDING, UNSENT, DeliveryState, JobStatus, Standing
-from boneage.store.tables import Delivery, Image, Job, Report
+from boneage.store.tables import REVIEWED, Delivery, Image, Job, Report
 
 _MOST_WORDS = 8
 Words = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
@@ -43,11 +46,22 @@ class Filters(BaseModel):
             yield Job.status == self.status
         if self.conclusion:
             yield Report.conclusion == self.conclusion
-        if self.delivery in (DeliveryState.SENT, DeliveryState.COMMITTED):
+        if self.delivery:
             yield Job.deliveries.any(Delivery.state == self.delivery)
-        elif self.delivery:
-            # These are few, so it is quicker to start from them.
-            yield Job.id.in_(select(Delivery.job_id).where(Delivery.state == self.delivery))
+        yield from self._dates()
+
+    def leads(self) -> Iterator[Lead]:
+        """One for each of those filters."""
+        if self.status:
+            yield Lead(Job.id, select(Job.id).where(Job.status == self.status))
+        if self.conclusion:
+            yield Lead(Job.report_id, select(Report.id).where(Report.conclusion == self.conclusion))
+        if self.delivery:
+            yield Lead(Job.id, select(Delivery.job_id).where(Delivery.state == self.delivery))
+        if self.since or self.until:
+            yield Lead(Job.image_id, select(Image.id).where(*self._dates()))
+
+    def _dates(self) -> Iterator[ColumnElement[bool]]:
         if self.since:
             yield Image.study_date >= self.since
         if self.until:
@@ -60,13 +74,25 @@ class Wanted(Filters):
     before: Serial | None = None
     signed: Serial | None = None
 
-    @property
-    def whole(self) -> ColumnElement[bool]:
-        """The search as a whole ID or accession number, for which there is an index."""
-        return (Image.patient_id == self.q.strip()) | (Image.accession == self.q.strip())
+    def query(self, session: Session, names: NameIndex) -> JobQuery:
+        leads = list(self.leads())
+        if self.review == "verified":
+            leads.append(Lead(Job.report_id, select(Report.id).where(REVIEWED)))
+        if self.disputed:
+            leads.append(Lead(Job.image_id, select(Image.id).where(Image.disputed_by > 0)))
+        images = self._searched(session, names)
+        return JobQuery(list(self._conditions()), leads, images, list(self._dates()))
 
-    def conditions(self, *, exact: bool) -> Iterator[ColumnElement[bool]]:
-        yield from [self.whole] if exact else self._words()
+    def _searched(self, session: Session, names: NameIndex) -> Iterable[int] | None:
+        """A whole ID or accession number, or else parts of those and of the name."""
+        typed, words = self.q.strip(), folded(self.q).split()[:_MOST_WORDS]
+        if not typed:
+            return None
+        whole = select(Image.id).where((Image.patient_id == typed) | (Image.accession == typed))
+        found = sorted(session.scalars(whole), reverse=True)
+        return found if found or not words else names.images(session, words)
+
+    def _conditions(self) -> Iterator[ColumnElement[bool]]:
         yield from self.on_studies()
         if not self.status:
             yield Job.status != JobStatus.IGNORED
@@ -75,19 +101,9 @@ class Wanted(Filters):
             yield ~unverified if self.review == "verified" else unverified
         if self.disputed:
             yield Job.report_id.in_(disputed_reports().with_only_columns(Report.id))
-        if self.before:
-            yield Job.id < self.before
         # Whatever is still owed to a destination is shown, since someone may have to act on it.
         if not (self.replaced or self.delivery or self.status == JobStatus.CANCELLED):
-            owing = select(Delivery.job_id).where(Delivery.state.in_(UNSENT))
-            yield stands(Job.id.in_(owing))
-
-    def _words(self) -> Iterator[ColumnElement[bool]]:
-        words = folded(self.q).split()
-        if self.q.strip() and not words:
-            yield false()
-        for word in words[:_MOST_WORDS]:
-            yield Image.search_text.contains(word, autoescape=True)
+            yield stands(Job.deliveries.any(Delivery.state.in_(UNSENT)))
 
 
 def stands(or_else: ColumnElement[bool] = false()) -> ColumnElement[bool]:  # noqa: B008

@@ -8,7 +8,6 @@ from boneage.clinical.subject import parse_date
 from boneage.console import audit
 from boneage.console.fields import Serial
 from boneage.console.guard import Viewer, allow
-from boneage.console.quality import quality
 from boneage.console.rendering import page
 from boneage.console.site import TheSite
 from boneage.console.worklist import PAGE_SIZE
@@ -20,7 +19,7 @@ pages = APIRouter()
 
 @pages.get("/quality")
 def quality_page(request: Request, site: TheSite) -> Response:
-    return page(request, "quality", quality=quality(site.store))
+    return page(request, "quality", quality=site.quality.get())
 
 
 @pages.get("/corrections.csv")

@@ -1,7 +1,7 @@
 """How the node has been doing, month by month. No figure here names a patient."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import groupby
@@ -74,9 +74,16 @@ class Tally:
 class Series:
     whole: Tally = field(default_factory=Tally)
     by_month: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    drifted: list[str] = field(default_factory=list)
 
     def over(self, months: Iterable[str]) -> list[Tally]:
         return [self.by_month[month] for month in months]
+
+    def settle(self, months: Iterable[str]) -> None:
+        """Do the slow part here, and not for each reader. Sorted values give a median quickly."""
+        for tally in (self.whole, *self.over(months)):
+            tally.z_scores.sort()
+        self.drifted = [month for month in self.by_month if self.drifts_in(month)]
 
     def drifts_in(self, month: str) -> bool:
         own = self.by_month[month].z_scores
@@ -91,6 +98,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Quality:
+    at: datetime
     months: list[str]
     overall: Series
     by_device: dict[str, Series]
@@ -100,7 +108,8 @@ class Quality:
 
 def quality(store: Store) -> Quality:
     """Volume and z-scores are the model's, of live studies, before any review."""
-    last = 12 * now().year + now().month - 1
+    at = now()
+    last = 12 * at.year + at.month - 1
     months = [f"{each // 12}-{each % 12 + 1:02}" for each in range(last - MONTHS + 1, last + 1)]
     overall, reasons = Series(), Counter[str]()
     by_device: dict[str, Series] = defaultdict(Series)
@@ -131,14 +140,17 @@ def quality(store: Store) -> Quality:
         for verified in (each for each in versions if each.state == ReportState.VERIFIED):
             for tally in tallies(verified):
                 tally.add_review(verified)
+    for series in (overall, *by_device.values(), *by_version.values()):
+        series.settle(months)
     devices, models = (dict(sorted(each.items())) for each in (by_device, by_version))
-    return Quality(months, overall, devices, models, reasons.most_common())
+    return Quality(at, months, overall, devices, models, reasons.most_common())
 
 
-def _reports(store: Store, since: datetime) -> Sequence[Any]:
-    """Every report of each image that has had a job since then."""
+def _reports(store: Store, since: datetime) -> Iterator[Any]:
+    """Every report of each image that has had a live job since then."""
     figures = (Report.assessment_json[name].as_float().label(name) for name in _FIGURES)
     recent = select(Image.original_id).join(Image.jobs).where(Job.received_at >= since)
+    recent = recent.where(~Job.batch)
     query = (
         select(Report.original_id, Report.state, Report.review_json.is_not(None).label("reviewed"))
         .add_columns(Job.received_at, Job.batch, Image.device, Result.model_version, *figures)
@@ -150,7 +162,7 @@ def _reports(store: Store, since: datetime) -> Sequence[Any]:
         .order_by(Report.original_id, Report.version)
     )
     with store.reading() as session:
-        return session.execute(query).all()
+        yield from session.execute(query.execution_options(yield_per=1000))
 
 
 def _first_reading(versions: Sequence[Any]) -> Any:

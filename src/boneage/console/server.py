@@ -14,6 +14,7 @@ from boneage.console.site import Site
 from boneage.dicom_node.receiver import Receiver
 from boneage.errors import InputError
 from boneage.service.health import monitoring_routes
+from boneage.service.periodic import PeriodicTask
 from boneage.settings import Settings
 from boneage.store.database import Store
 
@@ -54,9 +55,11 @@ def serving_http(
         thread.start()
         root = f"http{'s' * settings.http_tls}://{settings.http_host}:{listener.getsockname()[1]}"
         log.info("the console is at %s/ and health is at %s/health", root, root)
+        upkeep = PeriodicTask("console", site.get_ready)
         try:
             yield
         finally:
+            upkeep.ask_to_stop()
             server.should_exit = True
             thread.join()
 

@@ -11,6 +11,8 @@ from fastapi import Depends, HTTPException, Request
 
 from boneage.console import decoding
 from boneage.console.accounts import Accounts
+from boneage.console.latest_quality import LatestQuality
+from boneage.console.name_index import NameIndex
 from boneage.errors import InputError
 from boneage.models.overlay_geometry import OverlayGeometry
 from boneage.settings import Settings
@@ -37,9 +39,17 @@ class Site:
     def __init__(self, settings: Settings, store: Store, announce: Callable[[], None]) -> None:
         self.settings, self.store, self.announce = settings, store, announce
         self.accounts = Accounts(store)
+        self.quality, self.names = LatestQuality(store), NameIndex()
         self._child = WorkerProcess(partial(decoding.warm_up, settings.logging))
         self._turn, self._queue = threading.Lock(), threading.Semaphore(_MOST_WAITING)
         self._radiograph = lru_cache(_REMEMBERED_IMAGES)(self._decode)
+
+    def get_ready(self) -> float:
+        """What a large store would keep the first reader waiting for. Gives the seconds to rest."""
+        rest = self.quality.refresh()
+        with self.store.reading() as session:
+            self.names.catch_up(session)
+        return rest
 
     def in_child(self, function: Callable[[], T]) -> T:
         if not self._queue.acquire(blocking=False):

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select, true
+from sqlalchemy import select, true
 from sqlalchemy.orm import Session
 
 from boneage.console.filters import Filters
+from boneage.console.job_query import Lead, as_test, narrowest, with_image_and_report
 from boneage.store.states import Standing
-from boneage.store.tables import UNREAD, Image, Job, Report
+from boneage.store.tables import READABLE, UNREAD, Image, Job, Report
 
-# A site that verifies elsewhere may have a million.
+# A site that verifies elsewhere may have a million. Only the latest are offered.
 _MOST_COUNTED = 1000
+_FEW = 25_000
 
 
 @dataclass(frozen=True)
@@ -25,22 +27,19 @@ class Unread:
 
 
 def unread(session: Session, filters: Filters, at: int = 0) -> Unread:
+    leads = [*filters.leads(), Lead(Job.id, select(Report.job_id).where(UNREAD))]
+    lead = narrowest(session, leads, _FEW)
+    # Not EXISTS, for which PostgreSQL would first read every unread report.
+    its_report = select(Report.job_id).where(Report.job_id == Job.id, UNREAD).limit(1)
+    is_unread = its_report.scalar_subquery().is_not(None)
+    latest = select(Job.id).where(READABLE, as_test([is_unread]))
+    latest = latest.where(lead.condition) if lead else latest
+    numbers = session.scalars(latest.order_by(Job.id.desc()).limit(_MOST_COUNTED)).all()
     narrowing = list(filters.on_studies())
-    number = Report.job_id
-    waiting = (
-        select(number)
-        .join(Report.job)
-        .join(Report.image)
-        .where(UNREAD, Job.files_since.is_not(None), *narrowing)
-        .where(Image.standing == Standing.CURRENT, Image.decoded == true())
-        .where(~Job.batch | (func.json_array_length(Job.destinations) > 0))
-    )
-    oldest = session.scalars(waiting.order_by(number).limit(_MOST_COUNTED)).all()
-    near = set(oldest)
-    if len(oldest) == _MOST_COUNTED:
-        near.update(session.scalars(waiting.where(number > at).order_by(number).limit(1)))
-        for side in (number < at, number > at):
-            near.update(session.scalars(waiting.where(side).order_by(number.desc()).limit(1)))
-    ring = sorted(near - {at}, key=lambda each: (each < at, each))
+    shown = [Image.standing == Standing.CURRENT, Image.decoded == true(), *narrowing]
+    query = with_image_and_report(select(Job.id), shown).where(Job.id.in_(numbers))
+    waiting = set(session.scalars(query))
+    ring = sorted(waiting - {at}, key=lambda each: (each < at, each))
     following, preceding = (ring[0], ring[-1]) if ring else (None, None)
-    return Unread(len(oldest), len(oldest) == _MOST_COUNTED, following, preceding, bool(narrowing))
+    or_more = len(numbers) == _MOST_COUNTED
+    return Unread(len(waiting), or_more, following, preceding, bool(narrowing))

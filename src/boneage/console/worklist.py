@@ -1,18 +1,18 @@
 """The worklist, and the way in from a PACS."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 from fastapi import APIRouter, BackgroundTasks, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
-from sqlalchemy import ColumnElement, exists, func, select
-from sqlalchemy.orm import Session, contains_eager, selectinload
+from sqlalchemy import func, select
 
 from boneage.console import audit
 from boneage.console.accounts import User
 from boneage.console.filters import Filters, Wanted, Words, keep_filters, kept_filters, stands
 from boneage.console.guard import Viewer
+from boneage.console.job_query import JobQuery
 from boneage.console.pictures import expect_picture
 from boneage.console.rendering import page
 from boneage.console.site import Site, TheSite
@@ -42,8 +42,7 @@ def worklist(
         wanted = wanted.model_copy(update=dict(kept_filters(request)))
     chooses = bool(given & set(Filters.model_fields))
     with site.store.reading() as session:
-        exact = bool(wanted.q.strip() and session.scalar(select(exists().where(wanted.whole))))
-        found = _jobs(session, wanted.conditions(exact=exact))
+        found = wanted.query(session, site.names).newest(session, PAGE_SIZE + 1, wanted.before)
         left = unread(session, wanted if chooses else kept_filters(request))
         signed = just_signed(session, user, wanted.signed)
         disputed = session.scalar(select(func.count()).select_from(disputed_reports().subquery()))
@@ -67,9 +66,11 @@ def find(
     if not conditions:
         raise InputError("the address must give an accession or a study_uid")
     with site.store.reading() as session:
-        wanted = _jobs(session, [*conditions, Job.status != JobStatus.IGNORED, stands()])
+        images = sorted(session.scalars(select(Image.id).where(*conditions)), reverse=True)
+        standing = JobQuery([Job.status != JobStatus.IGNORED, stands()], images=images)
+        wanted = standing.newest(session, PAGE_SIZE + 1)
         # The latest of the others says why there is no result.
-        found = wanted or _jobs(session, conditions)[:1]
+        found = wanted or JobQuery([], images=images).newest(session, 1)
         if not found:
             raise HTTPException(404, "no image of that study has reached this node")
         if len(found) == 1:
@@ -77,15 +78,6 @@ def find(
         response = _listing(request, found, wanted=None, left=None, signed=None, disputed=0)
     _record(site, user, "searched", found)
     return response
-
-
-def _jobs(session: Session, conditions: Iterable[ColumnElement[bool]]) -> Sequence[Job]:
-    """The newest first, and one more than a page holds if there is one."""
-    query = select(Job).join(Job.image).outerjoin(Job.report).where(*conditions)
-    query = query.options(
-        contains_eager(Job.image), contains_eager(Job.report), selectinload(Job.deliveries)
-    )
-    return session.scalars(query.order_by(Job.id.desc()).limit(PAGE_SIZE + 1)).all()
 
 
 def _listing(request: Request, found: Sequence[Job], **values: Any) -> Response:

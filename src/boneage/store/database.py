@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.exc import DBAPIError
@@ -191,16 +192,28 @@ def _transaction(engine: Engine, longest_silence: str) -> Iterator[Session]:
         yield session
 
 
+def _postgresql_engine(url: str) -> Engine:
+    engine = create_engine(
+        make_url(url).set(drivername="postgresql+psycopg"),
+        hide_parameters=True,
+        pool_pre_ping=True,
+        # Without these, a query over a link that was cut would wait for a quarter of an hour.
+        connect_args={"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 20_000},
+    )
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        """On a large store, compiling a list's query takes longer than running it."""
+        connection.execute("SET jit = off")
+        connection.commit()
+
+    return engine
+
+
 def _engine(address: StoreAddress, *, foreign_keys: bool = True) -> Engine:
     # Parameters are hidden because an error's text would otherwise quote a patient's row.
     if address.database_url:
-        return create_engine(
-            make_url(address.database_url).set(drivername="postgresql+psycopg"),
-            hide_parameters=True,
-            pool_pre_ping=True,
-            # Without these, a query over a link that was cut would wait for a quarter of an hour.
-            connect_args={"connect_timeout": 10, "keepalives_idle": 10, "tcp_user_timeout": 20_000},
-        )
+        return _postgresql_engine(address.database_url)
     engine = create_engine(
         URL.create("sqlite", database=str(address.data_dir / _SQLITE_FILE)),
         hide_parameters=True,

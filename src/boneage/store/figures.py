@@ -17,7 +17,9 @@ def overview(store: Store) -> dict[str, float]:
     statuses = (*UNFINISHED, JobStatus.FAILED)
     jobs = select(Job.status, func.count()).where(Job.status.in_(statuses)).group_by(Job.status)
     unsent = select(Delivery.state, func.count()).where(Delivery.state.in_(UNSETTLED))
-    waiting = select(func.min(Job.received_at)).where(Job.status.in_(UNFINISHED), ~Job.batch)
+    # With a count, or PostgreSQL would look for the oldest by going through all jobs in order.
+    waiting = select(func.min(Job.received_at), func.count())
+    waiting = waiting.where(Job.status.in_(UNFINISHED), ~Job.batch)
     outgoing = select(func.min(Delivery.queued_at))
     outgoing = outgoing.where(Delivery.state == DeliveryState.PENDING, ~Delivery.batch)
     disputed = select(func.count()).select_from(disputed_reports().subquery())

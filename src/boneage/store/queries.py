@@ -76,7 +76,8 @@ def untold_deliveries() -> Select[Delivery]:
 
 
 def disputed_reports() -> Select[Report]:
-    query = select(Report).join(Report.image).where(Image.disputed_by > 0)
+    images = select(Image.id).where(Image.disputed_by > 0).correlate(None)
+    query = select(Report).where(Report.image_id.in_(images))
     return query.where(Report.state != ReportState.WITHDRAWN, Report.conclusion.is_not(None))
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import JSON, ForeignKey, Index, MetaData, Text, text
+from sqlalchemy import JSON, ForeignKey, Index, MetaData, Text, TextClause, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from boneage.clinical.assessment import Assessment, Review
@@ -22,10 +22,17 @@ _ADAPTERS: dict[type, TypeAdapter[Any]] = {
 _STANDS = text("state IN ('held', 'preliminary', 'verified')")
 # SQLite uses a partial index only for a query that repeats its very words.
 UNREAD = text("state IN ('held', 'preliminary')")
+REVIEWED = text("review_json IS NOT NULL")
+# A clinical job that still has its image.
+READABLE = text("files_since IS NOT NULL AND (NOT batch OR json_array_length(destinations) > 0)")
 
 
 def as_json(record: Assessment | ModelResult | Review | Subject) -> Json:
     return dict(_ADAPTERS[type(record)].dump_python(record, mode="json"))
+
+
+def _partial_index(name: str, column: str, where: TextClause, *, unique: bool = False) -> Index:
+    return Index(name, column, unique=unique, sqlite_where=where, postgresql_where=where)
 
 
 def now() -> datetime:
@@ -59,6 +66,8 @@ class Image(Base):
     """
 
     __tablename__ = "images"
+    # For the newest images of a long range of dates.
+    __table_args__ = (Index(None, "id", "study_date"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
     original_id: Mapped[int | None] = mapped_column(ForeignKey("images.id"), index=True)
@@ -71,7 +80,7 @@ class Image(Base):
     sop_instance_uid: Mapped[str] = mapped_column(default="", index=True)
     study_uid: Mapped[str] = mapped_column(default="", index=True)
     accession: Mapped[str] = mapped_column(default="", index=True)
-    study_date: Mapped[date | None]
+    study_date: Mapped[date | None] = mapped_column(index=True)
     patient_id: Mapped[str] = mapped_column(default="", index=True)
     issuer: Mapped[str] = mapped_column(default="")
     # None where an earlier release did not record it, and the file has gone.
@@ -132,14 +141,9 @@ class Report(Base):
     __tablename__ = "reports"
     __table_args__ = (
         Index(None, "original_id", "version", unique=True),
-        Index(
-            "ix_reports_one_stands",
-            "original_id",
-            unique=True,
-            sqlite_where=_STANDS,
-            postgresql_where=_STANDS,
-        ),
-        Index("ix_reports_unread", "job_id", sqlite_where=UNREAD, postgresql_where=UNREAD),
+        _partial_index("ix_reports_one_stands", "original_id", _STANDS, unique=True),
+        _partial_index("ix_reports_unread", "job_id", UNREAD),
+        _partial_index("ix_reports_reviewed", "id", REVIEWED),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -150,7 +154,7 @@ class Report(Base):
     job_id: Mapped[int]
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id"))
     issued_at: Mapped[datetime] = mapped_column(default=now)
-    conclusion: Mapped[str | None]
+    conclusion: Mapped[str | None] = mapped_column(index=True)
     assessment_json: Mapped[Json] = mapped_column(JSON)
     review_json: Mapped[Json | None] = mapped_column(JSON(none_as_null=True))
 
@@ -210,7 +214,11 @@ class Job(Base):
     """A piece of work on one image. If it has its report from the start, it needs no model."""
 
     __tablename__ = "jobs"
-    __table_args__ = (Index(None, "status", "batch", "id"), Index(None, "status", "id"))
+    __table_args__ = (
+        Index(None, "status", "batch", "id"),
+        Index(None, "status", "id"),
+        _partial_index("ix_jobs_readable", "id", READABLE),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     image_id: Mapped[int] = mapped_column(ForeignKey("images.id"), index=True)
@@ -355,6 +363,7 @@ class Access(Base):
     """Who viewed or changed what. It outlives the account, and names no patient."""
 
     __tablename__ = "accesses"
+    __table_args__ = (Index(None, "at", "id"), Index(None, "login", "at", "id"))
 
     id: Mapped[int] = mapped_column(primary_key=True)
     at: Mapped[datetime] = mapped_column(default=now)
