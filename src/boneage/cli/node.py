@@ -68,9 +68,10 @@ def console(
     config: options.Config = None,
 ) -> None:
     """Serve the review console and the HTTP API alone, beside a node that runs elsewhere."""
-    from boneage.console.server import serving_http
-    from boneage.settings import load_settings
-    from boneage.store.database import ready_store
+    with process_tuning.starting():
+        from boneage.console.server import serving_http
+        from boneage.settings import load_settings
+        from boneage.store.database import ready_store
 
     settings = load_settings(config, http_port=http_port, data_dir=data_dir)
     settings.logging.start()
@@ -79,12 +80,13 @@ def console(
 
 @contextmanager
 def _node(settings: "Settings") -> Iterator[None]:
-    from boneage.service.supervisor import serving
+    with process_tuning.starting():
+        from boneage.service.supervisor import serving
 
     with serving(settings) as node, ExitStack() as stack:
         if settings.http_port is not None:
-            from boneage.console.server import serving_http
-
+            with process_tuning.starting():
+                from boneage.console.server import serving_http
             stack.enter_context(serving_http(settings, node.store, node.receiver, node.announce))
         log.info("listening as %s on %s:%d", settings.ae_title, settings.host, node.receiver.port)
         yield
@@ -97,7 +99,6 @@ def _until_stopped(service: AbstractContextManager[object]) -> None:
     process_tuning.keep_one_heap()
     process_tuning.switch_promptly()
     with service:
-        process_tuning.forget_imports()
         # With a timeout, since a signal that lands on another thread does not end a plain wait.
         while not stop.wait(0.5):
             pass

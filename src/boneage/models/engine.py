@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 
 from boneage.models.bundle import StoredNetwork
+from boneage.models.choice import cores
 from boneage.models.geometry import Array
 
 onnxruntime.disable_telemetry_events()
@@ -20,10 +21,10 @@ class OnnxNetwork:
 
     def __init__(self, stored: StoredNetwork, threads: int = 0) -> None:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads
+        options.intra_op_num_threads = threads or cores()
         options.log_severity_level = 3
         # A spinning pool would take the cores from OpenCV, the receiver and other workers.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         weights = [array.astype(np.float32) for array in stored.weights.values()]
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights]
         options.add_external_initializers(list(stored.weights), values)

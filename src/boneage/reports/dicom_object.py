@@ -6,6 +6,7 @@ from typing import Any
 from anyascii import anyascii
 from highdicom import SOPClass
 from pydicom import DataElement, Dataset, Sequence, config
+from pydicom.charset import convert_encodings, default_encoding
 from pydicom.datadict import dictionary_VR
 from pydicom.uid import ExplicitVRLittleEndian
 from pydicom.valuerep import CUSTOMIZABLE_CHARSET_VR
@@ -99,6 +100,9 @@ def filed(dataset: Dataset, source: Dataset) -> Document:
     sex, time = text(source, "PatientSex").upper(), text(source, "StudyTime").replace(":", "")
     dataset.PatientSex = sex if sex in ("M", "F", "O") else None
     dataset.StudyTime = time if _TIME.fullmatch(time) else None
+    # Else pydicom would open every sequence, encoded or not, to look for ambiguous VRs.
+    encodings = convert_encodings(UTF_8) if "SpecificCharacterSet" in dataset else default_encoding
+    dataset.set_original_encoding(False, True, encodings)
     return Document.of(dataset)
 
 

@@ -5,11 +5,16 @@ highdicom's classes check and copy a tree at every level, which takes longer tha
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from io import BytesIO
 from typing import Any
 
 from pydicom import DataElement, Dataset, config
 from pydicom.charset import default_encoding
 from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
+from pydicom.filebase import DicomBytesIO
+from pydicom.filereader import data_element_generator
+from pydicom.filewriter import write_data_element
 from pydicom.sr.coding import Code
 from pydicom.tag import BaseTag, Tag
 
@@ -24,11 +29,8 @@ PROPERTY = "HAS PROPERTIES"
 
 
 def item(**attributes: Any) -> Dataset:
-    """An item of any sequence."""
-    elements = [
-        DataElement(*_tag_and_vr(keyword), value, validation_mode=config.IGNORE)
-        for keyword, value in attributes.items()
-    ]
+    """An item of any sequence. A `Code` stands for the sequence that holds it."""
+    elements = [_element(keyword, value) for keyword, value in attributes.items()]
     dataset = Dataset({element.tag: element for element in elements})
     # Else pydicom searches it for ambiguous VRs, once for every level above it. Ours have none.
     dataset.set_original_encoding(False, True, default_encoding)
@@ -48,7 +50,7 @@ def container(name: Code, children: Sequence[Dataset], **more: Any) -> Dataset:
 
 
 def code(relationship: str, name: Code, value: Code, children: Sequence[Dataset] = ()) -> Dataset:
-    return _content(relationship, "CODE", name, children, ConceptCodeSequence=coded(value))
+    return _content(relationship, "CODE", name, children, ConceptCodeSequence=value)
 
 
 def text(relationship: str, name: Code, value: str) -> Dataset:
@@ -72,7 +74,7 @@ def number(
 ) -> Dataset:
     shown = round(float(value), 2) + 0.0
     measured = item(
-        MeasurementUnitsCodeSequence=coded(unit), NumericValue=str(shown), FloatingPointValue=shown
+        MeasurementUnitsCodeSequence=unit, NumericValue=str(shown), FloatingPointValue=shown
     )
     return _content(relationship, "NUM", name, children, MeasuredValueSequence=[measured])
 
@@ -106,14 +108,32 @@ def _content(
     if children:
         value["ContentSequence"] = children
     return item(
-        RelationshipType=relationship, ValueType=kind, ConceptNameCodeSequence=coded(name), **value
+        RelationshipType=relationship, ValueType=kind, ConceptNameCodeSequence=name, **value
     )
 
 
-@cache
 def _code_item(value: str, scheme: str, meaning: str) -> Dataset:
-    """Shared by every report, and never changed."""
     return item(CodeValue=value, CodingSchemeDesignator=scheme, CodeMeaning=meaning)
+
+
+def _element(keyword: str, value: Any) -> DataElement | RawDataElement:
+    tag, vr = _tag_and_vr(keyword)
+    if isinstance(value, Code):
+        return _constant(keyword, value.value, value.scheme_designator, value.meaning)
+    if vr == "CS":
+        return _constant(keyword, value)
+    return DataElement(tag, vr, value, validation_mode=config.IGNORE)
+
+
+@cache
+def _constant(keyword: str, *words: str) -> DataElement | RawDataElement:
+    """A code or a code string of ours, in ASCII. These are most of an SR, and are encoded once."""
+    tag, vr = _tag_and_vr(keyword)
+    buffer = DicomBytesIO()
+    buffer.is_implicit_VR, buffer.is_little_endian = False, True
+    value = [_code_item(*words)] if vr == "SQ" else words[0]
+    write_data_element(buffer, DataElement(tag, vr, value))
+    return next(data_element_generator(BytesIO(buffer.getvalue()), False, True))
 
 
 @cache

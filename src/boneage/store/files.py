@@ -53,13 +53,17 @@ class Staging:
     def place(self, session: Session) -> None:
         """The last step of the transaction that names them."""
         session.flush()
+        changed = set()
         for file, staged in self._staged.items():
             path = self._store.path(file)
-            _make_folder(path.parent)
+            changed |= {path.parent, *_make_folders(path.parent)}
             shutil.move(staged, path)
-            # If the folder is on another disk, that was a copy.
-            _sync(path)
-            sync_folder(path.parent)
+        # Only now, since on a disk with a journal the first sync then does the work of all.
+        for file in self._staged:
+            # If the folder is on another disk, the move was a copy.
+            _sync(self._store.path(file))
+        for folder in changed:
+            sync_folder(folder)
 
     def clear(self, *, failed: bool) -> None:
         for staged in self._staged.values():
@@ -90,7 +94,8 @@ def output_content(store: Store, output: Output) -> tuple[bytes, str]:
 
 
 def write_synced(path: Path, content: bytes) -> None:
-    _make_folder(path.parent)
+    for folder in _make_folders(path.parent):
+        sync_folder(folder)
     with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
         stream.write(content)
         stream.flush()
@@ -143,11 +148,13 @@ def _unnamed(session: Session, files: Iterable[str]) -> list[str]:
     return sorted(wanted.difference(session.scalars(images.union_all(outputs))))
 
 
-def _make_folder(folder: Path) -> None:
-    if not folder.exists():
-        _make_folder(folder.parent)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        sync_folder(folder.parent)
+def _make_folders(folder: Path) -> list[Path]:
+    """Gives those that have gained an entry, and are still to be synced."""
+    if folder.exists():
+        return []
+    above = _make_folders(folder.parent)
+    folder.mkdir(mode=0o700, exist_ok=True)
+    return [*above, folder.parent]
 
 
 def _sync(file: Path) -> None:

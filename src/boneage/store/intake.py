@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -26,7 +27,7 @@ from boneage.settings.rules import Rule
 from boneage.store import arrivals, transitions
 from boneage.store.database import Store
 from boneage.store.duplicates import Relation, relatives_of, those
-from boneage.store.files import Staging, staging
+from boneage.store.files import staging
 from boneage.store.states import JobStatus
 from boneage.store.tables import Image, Job, Output, as_json
 from boneage.store.withdrawal import withdraw_rejected
@@ -52,24 +53,30 @@ class Intake:
 
     def receive(self, file: Path, caller: str, called: str | None = None) -> None:
         """When this returns, the image and its job are on disk, or it needs neither."""
+        with staging(self.store) as files, ThreadPoolExecutor(1) as syncing:
+            # Nearly every image is kept, so it is synced while its header is read.
+            staged = syncing.submit(files.add, "images", file)
+            job = self._job_for(file, caller, called)
+            if job is None:
+                return
+            job.batch, job.caller = False, caller
+            if self._needs_pixels(job.image):
+                self.check_room()
+                job.image.file = staged.result()
+            with self.store.writing() as session:
+                if _add_unless_repeated(session, job) and job.image.file:
+                    files.place(session)
+
+    def _job_for(self, file: Path, caller: str, called: str | None) -> Job | None:
         try:
             with _READING:
-                job = self._read(file, caller, called)
+                return self._read(file, caller, called)
         except InputError as error:
             with self.store.writing() as session:
                 refused = Job(image=Image(), batch=False, caller=caller)
                 event = f"refused from {caller!r}: {error}"
                 transitions.add_job(session, refused, event, JobStatus.ERROR, str(error))
             raise
-        if job is None:
-            return
-        job.batch, job.caller = False, caller
-        with staging(self.store) as files:
-            if self._needs_pixels(job.image):
-                self.stage(files, job.image, file)
-            with self.store.writing() as session:
-                if _add_unless_repeated(session, job):
-                    files.place(session)
 
     def _read(self, file: Path, caller: str, called: str | None) -> Job | None:
         header = read_dicom(file)
@@ -108,11 +115,9 @@ class Intake:
             model_folder=folder,
         )
 
-    def stage(self, files: Staging, image: Image, content: bytes | Path) -> None:
-        needed = len(content) if isinstance(content, bytes) else 0
-        if self.store.free_bytes() - needed < self.min_free_bytes:
+    def check_room(self, needed_bytes: int = 0) -> None:
+        if self.store.free_bytes() - needed_bytes < self.min_free_bytes:
             raise NoRoomError("the data directory's disk is nearly full")
-        image.file = files.add("images", content)
 
     def _needs_pixels(self, image: Image) -> bool:
         """Even one that is ignored may show that an earlier one was misfiled."""

@@ -136,7 +136,8 @@ class Batch:
         if not self.run:
             return _SELECTED
         with staging(store) as files:
-            self.intake.stage(files, job.image, content)
+            self.intake.check_room(len(content))
+            job.image.file = files.add("images", content)
             with store.writing() as session:
                 if skipped := self._skipped(session, job.image):
                     return skipped

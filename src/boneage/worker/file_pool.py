@@ -111,11 +111,15 @@ class FileWork:
                 child.close()
 
     def _warm_up(self) -> None:
-        from boneage.models.model import load_model
-
         Logging().start()
         process_tuning.reuse_memory()
-        load_model(self.model)
+        with process_tuning.starting():
+            import cv2
+
+            from boneage.models.model import load_model
+
+            cv2.setNumThreads(self.model.threads)
+            load_model(self.model)
 
     def _assess(self, file: Found) -> Outcome:
         from boneage.imaging.header import quiet, text

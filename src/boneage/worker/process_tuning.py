@@ -5,6 +5,8 @@ import gc
 import os
 import platform
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # From glibc's malloc.h.
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8
@@ -21,10 +23,18 @@ def reuse_memory() -> None:
     _mallopt(_TRIM_THRESHOLD, 128 * 2**20)
 
 
-def forget_imports() -> None:
-    """A full collection would otherwise walk every module's objects, for tens of milliseconds."""
-    gc.collect()
-    gc.freeze()
+@contextmanager
+def starting() -> Iterator[None]:
+    """What is made meanwhile, such as modules, is never searched for garbage.
+
+    That would take a tenth of the start, and tens of milliseconds at each full collection.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def switch_promptly() -> None:

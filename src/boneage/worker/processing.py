@@ -1,6 +1,6 @@
 """Carry one claimed job to its report, and record that with its outputs and deliveries at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +11,7 @@ from pydicom import Dataset
 from sqlalchemy.orm import Session
 
 from boneage.clinical.interpretation import assessment_of
+from boneage.clinical.subject import Sex
 from boneage.errors import InputError, NotAssessableError
 from boneage.imaging.decoding import stored_values
 from boneage.imaging.fingerprint import Fingerprint
@@ -30,7 +31,7 @@ from boneage.store.files import Staging, remove_orphans, staging
 from boneage.store.issuing import Plan
 from boneage.store.leases import Claim, held
 from boneage.store.states import JobStatus
-from boneage.store.tables import Job, Output
+from boneage.store.tables import Image, Job, Output
 
 
 def warm_up(choice: ModelChoice) -> None:
@@ -53,12 +54,12 @@ def process(claim: Claim, address: StoreAddress, choice: ModelChoice, formats: F
         with store.writing() as session:
             _close(session, claim, JobStatus.ERROR, str(error))
         return
-    unseen = job.image.digest is None and job.image.decoded is not False
-    if (unseen or not job.image.compared) and not _compare(store, claim, job, source):
-        return
     if job.method or job.model_folder:
         folder = Path(job.model_folder) if job.model_folder else None
         choice = replace(choice, method=job.method, folder=folder)
+    unseen = job.image.digest is None and job.image.decoded is not False
+    if (unseen or not job.image.compared) and not _compare(store, claim, job, source, choice):
+        return
     # A prior or the standing report may change while the outputs are being written.
     while not _issue(store, claim, source, choice, formats):
         pass
@@ -86,12 +87,36 @@ class _Source:
     def renderings(self) -> Iterator[Radiograph]:
         return renderings(self.header, decoded=self.decoded)
 
+    def predict(
+        self, choice: ModelChoice, sex: Sex | None
+    ) -> tuple[ModelResult, Radiograph | None]:
+        if self.prediction is None:
+            with quiet():
+                self.prediction = predict(load_model(choice), self.renderings(), sex)
+        return self.prediction
 
-def _compare(store: Store, claim: Claim, job: Job, source: _Source) -> bool:
-    """With the earlier images. False if that leaves nothing to do."""
-    fingerprints = {job.image_id: source.fingerprint}
+
+def _compare(store: Store, claim: Claim, job: Job, source: _Source, choice: ModelChoice) -> bool:
+    """With the earlier images. False if that leaves nothing to do.
+
+    An image that seems new is read by the model meanwhile.
+    """
+    image = job.image
     with store.reading() as session:
-        relatives = arrivals.undecoded_relatives(session, job.image)
+        relatives = arrivals.undecoded_relatives(session, image)
+    seems_new = image.original_id == image.id and not (relatives or job.report_id)
+    if image.ignored_because or not seems_new or source.decoded is None:
+        return _record_pixels(store, claim, job, source, relatives)
+    with ThreadPoolExecutor(1) as pool:
+        goes_on = pool.submit(_record_pixels, store, claim, job, source, relatives)
+        source.predict(choice, image.subject.sex)
+    return goes_on.result()
+
+
+def _record_pixels(
+    store: Store, claim: Claim, job: Job, source: _Source, relatives: Sequence[Image]
+) -> bool:
+    fingerprints = {job.image_id: source.fingerprint}
     for each in relatives:
         fingerprints[each.id] = _fingerprint_of(store.path(str(each.file)))
     with store.writing() as session:
@@ -149,9 +174,7 @@ def _content(plan: Plan, source: _Source, choice: ModelChoice) -> ReportContent:
         assessment, geometry, review = issued.assessment, issued.geometry, issued.review
         radiograph = radiograph_under(source.renderings(), geometry) if plan.formats else None
     else:
-        if source.prediction is None:
-            source.prediction = predict(load_model(choice), source.renderings(), plan.subject.sex)
-        result, radiograph = source.prediction
+        result, radiograph = source.predict(choice, plan.subject.sex)
         assessment = assessment_of(result, plan.subject, None, plan.visits, plan.style)
         geometry, review = result.geometry, None
     return ReportContent(

@@ -45,16 +45,16 @@ class Work:
         )
 
     def warm_up(self) -> None:
-        from boneage.worker.processing import warm_up
-
         self.logging.start()
         # Receiving comes before assessing. Only threads that start later take these settings on.
         process_tuning.give_way(5)
         process_tuning.keep_one_heap()
         process_tuning.reuse_memory()
         process_tuning.switch_promptly()
-        warm_up(self.model)
-        process_tuning.forget_imports()
+        with process_tuning.starting():
+            from boneage.worker.processing import warm_up
+
+            warm_up(self.model)
 
     def claim(self, share: leases.Share = "all") -> list[Claim]:
         store = open_store(self.store)
