@@ -1,35 +1,47 @@
 """What the speed benchmarks share: the peer, the images, a running node, and the table."""
 
+import os
+import queue
 import statistics
+import subprocess
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import cv2
-import timm
-import torch
-from pydicom import Dataset
+from pydicom import Dataset, uid
+from pydicom.filereader import read_file_meta_info
 from support import servers
 from support.images import marked
+from support.needs import program
 
-from boneage.demo.pacs import StandInPacs
 from boneage.demo.radiograph import SYNTHETIC_SUBJECT, radiograph
 from boneage.imaging.reading import read_file
 from boneage.reports.identity import new_uid
-from boneage.settings.address import Destination
 from boneage.training.manifest import Case
 
 PEER = (("efficientnet_b0", 512), ("efficientnet_b0", 1024), ("efficientnet_b4", 512))
+# What makes storescu offer a file as it is.
+PROPOSALS = {
+    uid.ExplicitVRLittleEndian: "-xe",
+    uid.ImplicitVRLittleEndian: "-xi",
+    uid.JPEGLosslessSV1: "-xs",
+    uid.JPEGBaseline8Bit: "-xy",
+    uid.JPEGLSLossless: "-xt",
+    uid.JPEG2000Lossless: "-xv",
+    uid.RLELossless: "-xr",
+}
 
 
-def timed(calls: Iterable[Callable[[], object]], rest: float = 0) -> list[float]:
+def timed(calls: Iterable[Callable[[], object]]) -> list[float]:
     """Seconds, leaving out the first call, which warms up."""
     times = []
     for call in calls:
-        time.sleep(rest)
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -43,6 +55,9 @@ def median(calls: Iterable[Callable[[], object]]) -> float:
 @cache
 def peer() -> float:
     """The arithmetic of Deeplasia's three age networks. Weights do not change the time."""
+    import timm
+    import torch
+
     networks = [(timm.create_model(name, in_chans=1).eval(), size) for name, size in PEER]
 
     @torch.inference_mode()
@@ -88,28 +103,49 @@ def write_files(images: list[Dataset], count: int, folder: Path) -> list[Path]:
 
 @dataclass(frozen=True)
 class Node:
-    address: Destination
+    """Between DCMTK's storescu and storescp. `stored` has the time at which each object came."""
+
+    folder: Path
+    port: int
     url: str
-    pacs: StandInPacs
-    pid: int
+    stored: queue.Queue[float]
 
-    def round_trips(self, images: Iterable[Dataset], rest: float = 0.05) -> list[float]:
-        """From opening the association until the PACS holds both results."""
+    def send(self, *files: Path) -> None:
+        syntax = read_file_meta_info(files[0]).TransferSyntaxUID
+        command = [program("storescu", "dcmtk"), "-R", PROPOSALS[syntax], "-aec", "BONEAGE"]
+        subprocess.run([*command, "127.0.0.1", str(self.port), *files], check=True)
 
-        def trip(image: Dataset) -> None:
-            self.pacs.send(image, self.address)
-            self.pacs.received.get(timeout=60)
-            self.pacs.received.get(timeout=60)
-
-        return timed((partial(trip, renewed(each)) for each in images), rest)
+    def round_trips(self, images: Iterable[Dataset], rest: float = 0.1) -> list[float]:
+        """From the start of storescu until storescp has both results. The first is left out."""
+        file, times = self.folder / "sent.dcm", []
+        for image in images:
+            renewed(image).save_as(file, enforce_file_format=True)
+            os.sync()
+            time.sleep(rest)
+            start = time.perf_counter()
+            self.send(file)
+            times.append(max(self.stored.get(timeout=60) for _ in range(2)) - start)
+        return times[1:]
 
 
 @contextmanager
 def node(folder: Path, env: dict[str, str] | None = None) -> Iterator[Node]:
-    folder.mkdir(exist_ok=True)
-    port, http_port = servers.free_port(), servers.free_port()
-    with StandInPacs() as pacs:
-        options = ("--destination", pacs.address, "--http-port", http_port)
-        with servers.node(folder, port, *options, env=env) as process:
-            address = Destination("BONEAGE", "127.0.0.1", port)
-            yield Node(address, f"http://127.0.0.1:{http_port}", pacs, process.pid)
+    port, http_port, pacs_port = (servers.free_port() for _ in range(3))
+    received = folder / "pacs"
+    received.mkdir(parents=True)
+    storescp = [program("storescp", "dcmtk"), "-v", "-od", received, str(pacs_port)]
+    options = ("--destination", f"PACS@127.0.0.1:{pacs_port}", "--http-port", http_port)
+    with subprocess.Popen(storescp, stdout=DEVNULL, stderr=PIPE, text=True) as pacs:
+        stored: queue.Queue[float] = queue.Queue()
+        threading.Thread(target=_note_arrivals, args=(pacs.stderr, stored), daemon=True).start()
+        try:
+            with servers.node(folder, port, *options, env=env):
+                yield Node(folder, port, f"http://127.0.0.1:{http_port}", stored)
+        finally:
+            pacs.terminate()
+
+
+def _note_arrivals(log: Iterable[str], stored: queue.Queue[float]) -> None:
+    for line in log:
+        if "storing DICOM file" in line:
+            stored.put(time.perf_counter())

@@ -9,6 +9,9 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import timeit
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -24,23 +27,22 @@ from support.compression import transcoded
 from support.needs import program
 
 import boneage
+from boneage.clinical.subject import Subject
 from boneage.imaging.header import encoded
 from boneage.imaging.pixels import renderings
 from boneage.models.bundle import shipped_methods
 from boneage.models.choice import ModelChoice
 from boneage.models.engine import OnnxNetwork
 from boneage.models.model import load_model
+from boneage.pipeline import assess_image
+from boneage.reports.formats import PLAIN
 from boneage.training.manifest import Case, read_manifest
 
-BATCH = 1000
 DCMTK_SYNTAXES = {
     "Implicit VR": ("dcmconv", "+ti"),
-    "big endian": ("dcmconv", "+tb"),
-    "JPEG lossless": ("dcmcjpeg", "+el"),
-    "JPEG lossless, first order": ("dcmcjpeg", "+e1"),
-    "JPEG baseline": ("dcmcjpeg", "+eb"),
+    "lossless JPEG": ("dcmcjpeg", "+e1"),
+    "baseline JPEG": ("dcmcjpeg", "+eb"),
     "JPEG-LS": ("dcmcjpls", "+el"),
-    "JPEG-LS near-lossless": ("dcmcjpls", "+en"),
     "RLE": ("dcmcrle",),
 }
 TIME_THE_NEXT_STUDY = """() => {
@@ -70,40 +72,44 @@ def networks(cases: list[Case], folder: Path) -> None:
 
 def files(cases: list[Case], folder: Path) -> None:
     paths = bench.write_files([*map(wrapped, cases)], 200, folder / "files")
+    table = folder / "files" / "table.csv"
+    os.sync()
 
     def assess(*words: object) -> None:
         assert servers.run("assess", "--json", *words).returncode == 0
 
+    def for_each(call: Callable[[], object]) -> float:
+        return timeit.timeit(call, number=1) / len(paths)
+
     show("`boneage.assess`", median(partial(boneage.assess, each) for each in paths[:40]))
-    show("`boneage assess`, for each of 200 files", median([partial(assess, folder)] * 2) / 200)
-    written = [partial(assess, folder / "files", "--out", folder / "out")] * 2
-    show("The same, with `--out`", median(written) / 200)
-    show(
-        "`boneage assess` on one file, whole process", median(partial(assess, p) for p in paths[:6])
-    )
+    show("One file, whole process", median(partial(assess, each) for each in paths[:4]))
     show("`boneage --help`", median([partial(servers.run, "--help")] * 4))
+    show("A folder of 200, for each", for_each(partial(assess, folder / "files")))
+    show("With `--out`", for_each(partial(assess, folder / "files", "--out", folder / "out")))
+    show("`assess_many`", for_each(partial(boneage.assess_many, paths, progress=False)))
+    table.write_text("\n".join(["File,Height (cm)", *(f"{each.name},140" for each in paths)]))
+    show("`--table`", for_each(partial(assess, "--table", table)))
 
 
 def dicom(cases: list[Case], folder: Path) -> None:
     with bench.node(folder) as node:
-        times = node.round_trips([*map(wrapped, cases)] * 2)
-        show("DICOM round trip", statistics.median(times))
+        times = node.round_trips(map(wrapped, cases))
+        show("Round trip", statistics.median(times))
         show("Its 95th percentile", np.percentile(times, 95))
         for size in (12, 30):
-            times = node.round_trips([wrapped(case, size) for case in cases[:8]])
+            times = node.round_trips(wrapped(case, size) for case in cases[:8])
             show(f"Round trip, {size} megapixels", statistics.median(times))
 
 
-def distributed(cases: list[Case], folder: Path) -> None:
-    with (
-        servers.postgresql() as (url, up),
-        up(),
-        servers.redis(folder, servers.free_port()) as redis,
-    ):
-        env = {"BONEAGE_DATABASE_URL": f"{url}/postgres", "BONEAGE_BROKER_URL": redis}
-        with bench.node(folder, env) as node, servers.celery_worker(folder, env):
-            times = node.round_trips([*map(wrapped, cases)])
-    show("Round trip through Redis and PostgreSQL", statistics.median(times))
+def outputs(cases: list[Case], folder: Path) -> None:
+    """Each format alone, for a child with a height and so a growth chart."""
+    model, given = load_model(ModelChoice()), Subject(height_cm=140, mother_cm=165, father_cm=178)
+    for size, suffix in ((None, ""), (30, ", 30 megapixels")):
+        contents = [assess_image(wrapped(case, size), model, given) for case in cases[:6]]
+        for name in ("sr", "overlay", "pdf", "fhir", "hl7"):
+            # Each copy draws its pictures anew.
+            seconds = median(partial(PLAIN.write, name, replace(each)) for each in contents)
+            show(f"Writing the {name}{suffix}", seconds)
 
 
 def syntaxes(cases: list[Case], folder: Path) -> None:
@@ -118,7 +124,6 @@ def syntaxes(cases: list[Case], folder: Path) -> None:
 
     makers = {name: partial(by_dcmtk, *words) for name, words in DCMTK_SYNTAXES.items()}
     makers["JPEG 2000 lossless"] = partial(by_imagecodecs, uid.JPEG2000Lossless)
-    makers["HTJ2K lossless"] = partial(by_imagecodecs, uid.HTJ2KLossless)
     with bench.node(folder) as node:
         for name, make in makers.items():
             paths = bench.write_files(images, 6, folder / name)
@@ -127,7 +132,7 @@ def syntaxes(cases: list[Case], folder: Path) -> None:
 
 
 def methods(cases: list[Case], folder: Path) -> None:
-    images = [*map(wrapped, cases[:20])]
+    images = [*map(wrapped, cases[:10])]
     for name in shipped_methods():
         seconds = median(partial(boneage.assess, each, method=name) for each in images)
         show(f"`boneage.assess` with `{name}`", seconds)
@@ -198,25 +203,10 @@ def receiving(cases: list[Case], folder: Path) -> None:
         median(partial(keep, encoded(each), n) for n, each in enumerate(images)),
     )
     with bench.node(folder) as node:
-        show("Receiving, by the node while it assesses", rate("BONEAGE", node.address.port, "ours"))
+        show("Receiving, by the node while it assesses", rate("BONEAGE", node.port, "ours"))
 
 
-def busy(cases: list[Case], folder: Path) -> None:
-    images = [*map(wrapped, cases)]
-    bench.write_files(images, BATCH, folder / "files")
-    os.sync()
-    with bench.node(folder) as node:
-        show("Round trip, idle", statistics.median(node.round_trips(images[:20], 0.3)))
-        batch = [*servers.BONEAGE, "reprocess", folder / "files", "--data-dir", folder / "data"]
-        with servers.running(batch, folder / "batch.log") as process:
-            servers.eventually(lambda: "assessed" in (folder / "batch.log").read_text())
-            times = node.round_trips(images, 0.3)
-            assert process.poll() is None, "the batch ended too soon"
-    show(f"Round trip, during a batch of {BATCH:,}", statistics.median(times))
-    show("Its 95th percentile", np.percentile(times, 95))
-
-
-PARTS = (networks, files, dicom, distributed, syntaxes, methods, http, reading, receiving, busy)
+PARTS = (networks, files, dicom, outputs, syntaxes, methods, http, reading, receiving)
 
 if __name__ == "__main__":
     bench.peer()

@@ -108,7 +108,7 @@ def redis(folder, port, *options):
 
 
 @contextmanager
-def postgresql():
+def postgresql(host="127.0.0.1"):
     """A new cluster's URL, and what runs its server."""
     initdb, postgres = (program(name, "postgresql") for name in ("initdb", "postgres"))
     # It refuses to run as root, and its own user cannot enter pytest's folders.
@@ -119,8 +119,9 @@ def postgresql():
             shutil.chown(folder, user)
         setup = [initdb, "-D", "db", "-A", "trust", "-U", "test", "-E", "UTF8", "--no-sync"]
         subprocess.run(setup, check=True, capture_output=True, user=user, cwd=folder)
-        command = [postgres, "-D", "db", "-p", port, "-h", "127.0.0.1", "-k", "", "-F"]
-        url = f"postgresql://test@127.0.0.1:{port}"
+        (folder / "db" / "pg_hba.conf").write_text("host all all samenet trust")
+        command = [postgres, "-D", "db", "-p", port, "-h", host, "-k", "", "-F"]
+        url = f"postgresql://test@{host}:{port}"
 
         @contextmanager
         def up():
