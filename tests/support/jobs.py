@@ -21,6 +21,7 @@ from boneage.store.intake import Intake
 from boneage.store.tables import Delivery, now
 from boneage.worker.processing import process
 from support.images import encoded, own_hand
+from support.networks import remembering_networks
 
 NOWHERE = "PACS@127.0.0.1:1"
 
@@ -48,7 +49,8 @@ def claim_next(store, seconds):
 
 
 def finish(store, claim, formats=PLAIN):
-    process(claim, store.address, ModelChoice(), formats)
+    with remembering_networks():
+        process(claim, store.address, ModelChoice(), formats)
 
 
 def work_off(store, formats=PLAIN):

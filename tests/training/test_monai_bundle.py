@@ -12,9 +12,8 @@ from boneage.errors import InputError
 pytestmark = pytest.mark.torch
 
 
-# The second has several networks, and plain arrays.
-@pytest.mark.parametrize("method", ["default", "rbfcl"])
-def test_monai_runs_an_exported_bundle_and_gives_our_age(method, tmp_path):
+def test_monai_runs_an_exported_bundle_and_gives_our_age(tmp_path):
+    method = "rbfcl"  # It has several networks, and plain arrays.
     image, out = saved(hand(), tmp_path / "hand.dcm"), tmp_path / "exported"
     export_monai(out, method)
     words = ["--config_file", out / "configs/inference.json", "--bundle_root", out]

@@ -24,6 +24,7 @@ from boneage.training.average_hand import average_hand
 from boneage.training.distributed import Process
 from boneage.training.manifest import read_manifest
 from boneage.training.region_labels import read_region_labels
+from boneage.training.train import Options, train
 from boneage.training.train_projection import Sample, train_projection
 
 pytestmark = pytest.mark.torch
@@ -86,19 +87,8 @@ def test_evaluate_scores_what_assess_answers(rsna_download):
 
 def test_training_learns_and_writes_a_bundle_that_stands_alone(rsna_download, tmp_path):
     out = tmp_path / "mine"
-    words = (
-        "train",
-        rsna_download,
-        "--out",
-        out,
-        "--start",
-        "shipped",
-        "--epochs",
-        30,
-        "--seed",
-        1,
-    )
-    finished = run(*words, "--device", "cpu")
+    options = ("--start", "shipped", "--epochs", 30, "--seed", 1, "--device", "cpu")
+    finished = run("train", rsna_download, "--out", out, *options)
     assert finished.returncode == 0, finished.stderr
     assert "6: no hand was found" in finished.stderr
     files = {file.name: file.read_bytes() for file in out.iterdir()}
@@ -109,12 +99,14 @@ def test_training_learns_and_writes_a_bundle_that_stands_alone(rsna_download, tm
     assert scores["mae_months"] < 58, "the shipped model starts 68 months off"
     overall = {name: each for name, each in scores.items() if not name.startswith("by_")}
     assert json.loads((out / "card.json").read_text())["scores"]["train.csv"] == overall
-    assert "already holds a finished model" in run(*words).stderr
+    with pytest.raises(InputError, match="already holds a finished model"):
+        train(read_manifest(rsna_download), None, out, Options("default"), Process("cpu"), QUIET)
 
 
 def test_an_image_may_not_both_train_and_validate(rsna_download, tmp_path):
-    finished = run("train", rsna_download, "--val", rsna_download, "--out", tmp_path / "out")
-    assert "both training and validation" in finished.stderr
+    cases, options = read_manifest(rsna_download), Options("default", start="random")
+    with pytest.raises(InputError, match="both training and validation"):
+        train(cases, cases, tmp_path / "out", options, Process("cpu"), QUIET)
 
 
 def test_the_locator_can_be_trained_again(data, tmp_path):
