@@ -5,6 +5,7 @@ from io import BytesIO
 
 import pytest
 from pypdf import PdfReader
+from sqlalchemy import update
 from support.console import alerts, text_of
 from support.images import changed, own_hand
 from support.jobs import mark, receive, review, studied, work_off
@@ -15,6 +16,7 @@ from boneage.console.roles import Role
 from boneage.reports.identity import new_uid
 from boneage.store import corrections
 from boneage.store.retention import Retention
+from boneage.store.tables import Report
 
 on_sqlite = pytest.mark.parametrize("empty_store", ["sqlite"], indirect=True)
 
@@ -55,7 +57,7 @@ def test_filters_persist_and_narrow_what_is_left_but_a_search_does_not(store, re
 @on_sqlite
 def test_the_unread_form_a_ring_of_the_latest(store, monkeypatch):
     for patient in "12345":
-        studied(store, PatientID=patient)
+        studied(store, "20240101" if patient == "1" else "20260601", PatientID=patient)
     review(store, 3)
     with store.reading() as session:
         found = [unread.unread(session, Filters(), at) for at in range(6)]
@@ -66,6 +68,10 @@ def test_the_unread_form_a_ring_of_the_latest(store, monkeypatch):
         for few in (0, 9):
             monkeypatch.setattr(unread, "_FEW", few)
             assert unread.unread(session, Filters()) == unread.Unread(2, True, 4, 5, False)
+        old = Filters(until=date(2025, 1, 1))
+        assert unread.unread(session, old) == unread.Unread(1, False, 1, 1, True)
+        session.execute(update(Report).where(Report.job_id == 2).values(state="held"))
+        assert unread.unread(session, Filters()).following == 2
 
 
 @on_sqlite

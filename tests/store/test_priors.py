@@ -257,13 +257,16 @@ def test_a_withdrawn_image_stays_withdrawn_until_it_is_reprocessed_by_number(sto
 
 
 def test_a_prior_that_is_withdrawn_while_a_job_runs_is_not_cited(store, monkeypatch):
-    prior, predict = studied(store, "20240601"), processing.predict
+    prior, assessment_of = studied(store, "20240601"), processing.assessment_of
 
     def interrupted(*arguments):
+        monkeypatch.undo()
         receive(store, changed(prior, PatientID="OTHER"))
-        return predict(*arguments)
+        assessment = assessment_of(*arguments)
+        assert assessment.priors
+        return assessment
 
-    monkeypatch.setattr(processing, "predict", interrupted)
+    monkeypatch.setattr(processing, "assessment_of", interrupted)
     studied(store, "20260601")
     assert priors(jobs(store)[1]) == []
     assert "PRIORAGE" not in str(sr_of(jobs(store)[1]))

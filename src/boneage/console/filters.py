@@ -48,7 +48,7 @@ class Filters(BaseModel):
             yield Report.conclusion == self.conclusion
         if self.delivery:
             yield Job.deliveries.any(Delivery.state == self.delivery)
-        yield from self._dates()
+        yield from self.dates()
 
     def leads(self) -> Iterator[Lead]:
         """One for each of those filters."""
@@ -59,9 +59,9 @@ class Filters(BaseModel):
         if self.delivery:
             yield Lead(Job.id, select(Delivery.job_id).where(Delivery.state == self.delivery))
         if self.since or self.until:
-            yield Lead(Job.image_id, select(Image.id).where(*self._dates()))
+            yield Lead(Job.image_id, select(Image.id).where(*self.dates()))
 
-    def _dates(self) -> Iterator[ColumnElement[bool]]:
+    def dates(self) -> Iterator[ColumnElement[bool]]:
         if self.since:
             yield Image.study_date >= self.since
         if self.until:
@@ -79,9 +79,9 @@ class Wanted(Filters):
         if self.review == "verified":
             leads.append(Lead(Job.report_id, select(Report.id).where(REVIEWED)))
         if self.disputed:
-            leads.append(Lead(Job.image_id, select(Image.id).where(Image.disputed_by > 0)))
+            leads.append(Lead(Job.report_id, disputed_reports().with_only_columns(Report.id)))
         images = self._searched(session, names)
-        return JobQuery(list(self._conditions()), leads, images, list(self._dates()))
+        return JobQuery(list(self._conditions()), leads, images, list(self.dates()))
 
     def _searched(self, session: Session, names: NameIndex) -> Iterable[int] | None:
         """A whole ID or accession number, or else parts of those and of the name."""

@@ -7,14 +7,12 @@ for one that few do. So we choose where to start, and give it the conditions onl
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Select, and_, case, func, select, true, tuple_
-from sqlalchemy.orm import InstrumentedAttribute, Session, contains_eager, selectinload
+from sqlalchemy.orm import InstrumentedAttribute, Session, joinedload, selectinload
 
 from boneage.store.tables import Image, Job
 
-Query = TypeVar("Query", bound=Select[Any])
 Condition = ColumnElement[bool]
 
 # Up to so many, it is quicker to sort a filter's jobs than to look for them among all the others.
@@ -22,6 +20,7 @@ _FEW = 150_000
 # A filter that a hundredth of the jobs pass fills its page from the newest so many.
 _RECENT_IMAGES = 5000
 _AT_A_TIME = 500
+_NEWEST_FIRST = (Job.image_id.desc(), Job.id.desc())
 _PAST_THE_LAST = 2**31 - 1
 
 
@@ -50,15 +49,20 @@ class JobQuery:
     dates: Sequence[Condition] = ()
 
     def newest(self, session: Session, most: int, before: int | None = None) -> list[Job]:
+        """With all that a list shows of them."""
+        numbers = self.numbers(session, most, before)
+        query = select(Job).where(Job.id.in_(numbers)).order_by(*_NEWEST_FIRST)
+        loading = joinedload(Job.report), selectinload(Job.deliveries)
+        return list(session.scalars(query.options(*loading)))
+
+    def numbers(self, session: Session, most: int, before: int | None = None) -> list[int]:
         """By the arrival of their images. `before` is the last job of the previous page."""
         last = session.get(Job, before) if before else None
         top = last.image_id if last else session.scalar(select(func.max(Image.id))) or 0
         place = tuple_(Job.image_id, Job.id) < (top, last.id if last else _PAST_THE_LAST)
-        query = with_image_and_report(select(Job), [*self.conditions, place])
-        query = query.order_by(Job.image_id.desc(), Job.id.desc()).options(
-            contains_eager(Job.image), contains_eager(Job.report), selectinload(Job.deliveries)
-        )
-        found: list[Job] = []
+        query = select(Job.id).join(Job.image).outerjoin(Job.report).order_by(*_NEWEST_FIRST)
+        query = query.where(_as_test([*self.conditions, place]))
+        found: list[int] = []
         for part in self._parts(session, top):
             found += session.scalars(query.where(part).limit(most - len(found)))
             if len(found) == most:
@@ -70,18 +74,19 @@ class JobQuery:
         if self.images is not None:
             yield from _in_parts(Job.image_id, (each for each in self.images if each <= top))
             return
-        yield Job.image_id.between(top - _RECENT_IMAGES + 1, top)
-        top -= _RECENT_IMAGES
-        if lead := narrowest(session, self.leads, _FEW):
-            query = select(Job.id).where(
-                lead.condition, as_test([Job.image_id <= top, *self.dates])
-            )
-            query = query.join(Job.image) if self.dates else query
+        lead = narrowest(session, self.leads, _RECENT_IMAGES)
+        if lead is None:
+            yield Job.image_id.between(top - _RECENT_IMAGES + 1, top)
+            top -= _RECENT_IMAGES
+            lead = narrowest(session, self.leads, _FEW)
+        if lead:
+            query = select(Job.id).join(Job.image) if self.dates else select(Job.id)
+            query = query.where(lead.condition, _as_test([Job.image_id <= top, *self.dates]))
             # By a sum, or PostgreSQL would rather go through all jobs in their index's order.
             query = query.order_by((Job.image_id + 0).desc(), Job.id.desc())
             yield from _in_parts(Job.id, _numbers(session, query))
         elif self.dates:
-            query = select(Image.id).where(Image.id <= top, as_test(self.dates))
+            query = select(Image.id).where(Image.id <= top, _as_test(self.dates))
             yield from _in_parts(Job.image_id, _numbers(session, query.order_by(Image.id.desc())))
         else:
             yield Job.image_id <= top
@@ -98,11 +103,7 @@ def narrowest(session: Session, leads: Iterable[Lead], most: int) -> Lead | None
     return best
 
 
-def with_image_and_report(query: Query, conditions: Iterable[Condition]) -> Query:
-    return query.join(Job.image).outerjoin(Job.report).where(as_test(conditions))
-
-
-def as_test(conditions: Iterable[Condition]) -> Condition:
+def _as_test(conditions: Iterable[Condition]) -> Condition:
     """The same, in a form that no index serves."""
     return case((and_(true(), *conditions), 1), else_=0) == 1
 

@@ -6,12 +6,12 @@ from sqlalchemy import select, true
 from sqlalchemy.orm import Session
 
 from boneage.console.filters import Filters
-from boneage.console.job_query import Lead, as_test, narrowest, with_image_and_report
+from boneage.console.job_query import JobQuery, Lead, narrowest
 from boneage.store.states import Standing
-from boneage.store.tables import READABLE, UNREAD, Image, Job, Report
+from boneage.store.tables import HELD, READABLE, UNREAD, Image, Job, Report
 
 # A site that verifies elsewhere may have a million. Only the latest are offered.
-_MOST_COUNTED = 1000
+_MOST_COUNTED = 200
 _FEW = 25_000
 
 
@@ -27,19 +27,24 @@ class Unread:
 
 
 def unread(session: Session, filters: Filters, at: int = 0) -> Unread:
-    leads = [*filters.leads(), Lead(Job.id, select(Report.job_id).where(UNREAD))]
-    lead = narrowest(session, leads, _FEW)
-    # Not EXISTS, for which PostgreSQL would first read every unread report.
-    its_report = select(Report.job_id).where(Report.job_id == Job.id, UNREAD).limit(1)
-    is_unread = its_report.scalar_subquery().is_not(None)
-    latest = select(Job.id).where(READABLE, as_test([is_unread]))
-    latest = latest.where(lead.condition) if lead else latest
-    numbers = session.scalars(latest.order_by(Job.id.desc()).limit(_MOST_COUNTED)).all()
     narrowing = list(filters.on_studies())
-    shown = [Image.standing == Standing.CURRENT, Image.decoded == true(), *narrowing]
-    query = with_image_and_report(select(Job.id), shown).where(Job.id.in_(numbers))
-    waiting = set(session.scalars(query))
+    waits = [Report.job_id == Job.id, UNREAD, READABLE]
+    waits += [Image.standing == Standing.CURRENT, Image.decoded == true(), *narrowing]
+    query = JobQuery(waits, [_unread_jobs(session), *filters.leads()], dates=list(filters.dates()))
+    latest = query.numbers(session, _MOST_COUNTED)
+    or_more, waiting = len(latest) == _MOST_COUNTED, set(latest)
+    if or_more:
+        # These go nowhere until they are read, so no others may crowd them out.
+        held = Lead(Job.id, select(Report.job_id).where(HELD))
+        query = JobQuery([*waits, HELD], [held])
+        waiting.update(query.numbers(session, _MOST_COUNTED))
     ring = sorted(waiting - {at}, key=lambda each: (each < at, each))
     following, preceding = (ring[0], ring[-1]) if ring else (None, None)
-    or_more = len(numbers) == _MOST_COUNTED
-    return Unread(len(waiting), or_more, following, preceding, bool(narrowing))
+    return Unread(len(latest), or_more, following, preceding, bool(narrowing))
+
+
+def _unread_jobs(session: Session) -> Lead:
+    """Most sites have few unread reports, and an archive has few clinical jobs."""
+    reports, jobs = select(Report.job_id).where(UNREAD), select(Job.id).where(READABLE)
+    either = narrowest(session, [Lead(Job.id, reports), Lead(Job.id, jobs)], _FEW)
+    return either or Lead(Job.id, reports.join(Report.job).where(READABLE))

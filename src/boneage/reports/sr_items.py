@@ -128,6 +128,7 @@ def _element(keyword: str, value: Any) -> DataElement | RawDataElement:
 @cache
 def _constant(keyword: str, *words: str) -> DataElement | RawDataElement:
     """A code or a code string of ours, in ASCII. These are most of an SR, and are encoded once."""
+    assert all(each.isascii() for each in words)
     tag, vr = _tag_and_vr(keyword)
     buffer = DicomBytesIO()
     buffer.is_implicit_VR, buffer.is_little_endian = False, True

@@ -53,16 +53,16 @@ class Staging:
     def place(self, session: Session) -> None:
         """The last step of the transaction that names them."""
         session.flush()
-        changed = set()
-        for file, staged in self._staged.items():
-            path = self._store.path(file)
-            changed |= {path.parent, *_make_folders(path.parent)}
+        paths = [self._store.path(file) for file in self._staged]
+        for staged, path in zip(self._staged.values(), paths, strict=True):
+            _make_folder(path.parent.parent)
+            path.parent.mkdir(mode=0o700, exist_ok=True)
             shutil.move(staged, path)
         # Only now, since on a disk with a journal the first sync then does the work of all.
-        for file in self._staged:
+        for path in paths:
             # If the folder is on another disk, the move was a copy.
-            _sync(self._store.path(file))
-        for folder in changed:
+            _sync(path)
+        for folder in {each for path in paths for each in path.parents[:2]}:
             sync_folder(folder)
 
     def clear(self, *, failed: bool) -> None:
@@ -94,8 +94,7 @@ def output_content(store: Store, output: Output) -> tuple[bytes, str]:
 
 
 def write_synced(path: Path, content: bytes) -> None:
-    for folder in _make_folders(path.parent):
-        sync_folder(folder)
+    _make_folder(path.parent)
     with open(path, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as stream:
         stream.write(content)
         stream.flush()
@@ -148,13 +147,11 @@ def _unnamed(session: Session, files: Iterable[str]) -> list[str]:
     return sorted(wanted.difference(session.scalars(images.union_all(outputs))))
 
 
-def _make_folders(folder: Path) -> list[Path]:
-    """Gives those that have gained an entry, and are still to be synced."""
-    if folder.exists():
-        return []
-    above = _make_folders(folder.parent)
-    folder.mkdir(mode=0o700, exist_ok=True)
-    return [*above, folder.parent]
+def _make_folder(folder: Path) -> None:
+    if not folder.exists():
+        _make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)
 
 
 def _sync(file: Path) -> None:

@@ -22,6 +22,7 @@ _ADAPTERS: dict[type, TypeAdapter[Any]] = {
 _STANDS = text("state IN ('held', 'preliminary', 'verified')")
 # SQLite uses a partial index only for a query that repeats its very words.
 UNREAD = text("state IN ('held', 'preliminary')")
+HELD = text("state = 'held'")
 REVIEWED = text("review_json IS NOT NULL")
 # A clinical job that still has its image.
 READABLE = text("files_since IS NOT NULL AND (NOT batch OR json_array_length(destinations) > 0)")
@@ -143,6 +144,7 @@ class Report(Base):
         Index(None, "original_id", "version", unique=True),
         _partial_index("ix_reports_one_stands", "original_id", _STANDS, unique=True),
         _partial_index("ix_reports_unread", "job_id", UNREAD),
+        _partial_index("ix_reports_held", "job_id", HELD),
         _partial_index("ix_reports_reviewed", "id", REVIEWED),
     )
 

@@ -16,6 +16,7 @@ def upgrade() -> None:
     op.create_index("ix_accesses_login_at_id", "accesses", ["login", "at", "id"])
     for name, table, column, condition in (
         ("ix_reports_unread", "reports", "job_id", "state IN ('held', 'preliminary')"),
+        ("ix_reports_held", "reports", "job_id", "state = 'held'"),
         ("ix_reports_reviewed", "reports", "id", "review_json IS NOT NULL"),
         ("ix_jobs_readable", "jobs", "id", _READABLE),
     ):
