@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from sqlalchemy import ColumnElement, Select, and_, case, func, select, true, tuple_
+from sqlalchemy import ColumnElement, Select, TextClause, and_, case, func, select, true, tuple_
 from sqlalchemy.orm import InstrumentedAttribute, Session, joinedload, selectinload
 
 from boneage.store.tables import Image, Job
@@ -33,7 +33,10 @@ class Lead:
 
     @property
     def condition(self) -> Condition:
-        return self.column.in_(self.values.correlate(None))
+        is_on_jobs = self.values.get_final_froms() == [Job.__table__]
+        if is_on_jobs and self.values.whereclause is not None:
+            return self.values.whereclause
+        return self.column.in_(self.values.order_by(None).correlate(None))
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class JobQuery:
     `leads` only save time, as do `dates`, which repeat the conditions on the study's date.
     """
 
-    conditions: Sequence[Condition]
+    conditions: Sequence[Condition | TextClause]
     leads: Sequence[Lead] = ()
     images: Iterable[int] | None = None
     dates: Sequence[Condition] = ()
@@ -79,17 +82,20 @@ class JobQuery:
             yield Job.image_id.between(top - _RECENT_IMAGES + 1, top)
             top -= _RECENT_IMAGES
             lead = narrowest(session, self.leads, _FEW)
-        if lead:
-            query = select(Job.id).join(Job.image) if self.dates else select(Job.id)
-            query = query.where(lead.condition, _as_test([Job.image_id <= top, *self.dates]))
-            # By a sum, or PostgreSQL would rather go through all jobs in their index's order.
-            query = query.order_by((Job.image_id + 0).desc(), Job.id.desc())
-            yield from _in_parts(Job.id, _numbers(session, query))
-        elif self.dates:
+        if lead is None and self.dates:
             query = select(Image.id).where(Image.id <= top, _as_test(self.dates))
-            yield from _in_parts(Job.image_id, _numbers(session, query.order_by(Image.id.desc())))
-        else:
+            images = session.scalars(query.order_by(Image.id.desc()).limit(_AT_A_TIME)).all()
+            yield Job.image_id.in_(images)
+            top = min(images, default=0) - 1
+            lead = narrowest(session, self.leads, _PAST_THE_LAST)
+        if lead is None:
             yield Job.image_id <= top
+            return
+        query = select(Job.id).join(Job.image) if self.dates else select(Job.id)
+        query = query.where(lead.condition, _as_test([Job.image_id <= top, *self.dates]))
+        # By a sum, or PostgreSQL would rather go through all jobs in their index's order.
+        query = query.order_by((Job.image_id + 0).desc(), Job.id.desc())
+        yield from _in_parts(Job.id, _numbers(session, query))
 
 
 def narrowest(session: Session, leads: Iterable[Lead], most: int) -> Lead | None:
@@ -103,7 +109,7 @@ def narrowest(session: Session, leads: Iterable[Lead], most: int) -> Lead | None
     return best
 
 
-def _as_test(conditions: Iterable[Condition]) -> Condition:
+def _as_test(conditions: Iterable[Condition | TextClause]) -> Condition:
     """The same, in a form that no index serves."""
     return case((and_(true(), *conditions), 1), else_=0) == 1
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import select, true
+from sqlalchemy import TextClause, select, true
 from sqlalchemy.orm import Session
 
 from boneage.console.filters import Filters
-from boneage.console.job_query import JobQuery, Lead, narrowest
+from boneage.console.job_query import Condition, JobQuery, Lead, narrowest
 from boneage.store.states import Standing
 from boneage.store.tables import HELD, READABLE, UNREAD, Image, Job, Report
 
@@ -28,7 +28,7 @@ class Unread:
 
 def unread(session: Session, filters: Filters, at: int = 0) -> Unread:
     narrowing = list(filters.on_studies())
-    waits = [Report.job_id == Job.id, UNREAD, READABLE]
+    waits: list[Condition | TextClause] = [Report.job_id == Job.id, UNREAD, READABLE]
     waits += [Image.standing == Standing.CURRENT, Image.decoded == true(), *narrowing]
     query = JobQuery(waits, [_unread_jobs(session), *filters.leads()], dates=list(filters.dates()))
     latest = query.numbers(session, _MOST_COUNTED)
@@ -45,6 +45,8 @@ def unread(session: Session, filters: Filters, at: int = 0) -> Unread:
 
 def _unread_jobs(session: Session) -> Lead:
     """Most sites have few unread reports, and an archive has few clinical jobs."""
-    reports, jobs = select(Report.job_id).where(UNREAD), select(Job.id).where(READABLE)
+    # From the newest, where they are likeliest to be.
+    reports = select(Report.job_id).where(UNREAD).order_by(Report.job_id.desc())
+    jobs = select(Job.id).where(READABLE).order_by(Job.id.desc())
     either = narrowest(session, [Lead(Job.id, reports), Lead(Job.id, jobs)], _FEW)
     return either or Lead(Job.id, reports.join(Report.job).where(READABLE))
