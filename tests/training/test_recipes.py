@@ -119,7 +119,7 @@ def test_two_processes_learn_from_an_archive_of_reports(archive):
     card = json.loads((out / "card.json").read_text())
     assert (card["data"]["training_hands"], card["data"]["validation_hands"]) == (4, 2)
     assert (card["training"]["processes"], card["training"]["steps"]) == (2, 3)
-    assert card["training"]["earlier"][-1]["epochs"] == 3, "the shipped model's own run"
+    assert card["training"]["earlier"][-1]["epochs"] == 4, "the shipped model's own run"
     assert boneage.assess(hand(), model=out).method == "maal"
 
 
@@ -169,6 +169,7 @@ def test_a_run_that_would_leave_weights_untrained_is_refused(archive, method, op
 
 def test_another_methods_trunk_is_taken_whole():
     start = InitialWeights.named(str(SHIPPED / "mscs"), "maal", "compact")
+    method = method_named("maal", "compact", start.settings_for(method_named("maal", "compact")))
     stored = start.bundle.arrays("age")["branches.trunk.layer3.1.conv2.weight"]
-    trunk = start.build(method_named("maal", "compact"), "age").trunk
+    trunk = start.build(method, "age").trunk
     assert (trunk["layer3"][1].conv2.weight.detach().numpy() == stored).all()

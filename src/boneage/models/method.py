@@ -83,6 +83,8 @@ class Method(BaseModel):
     PAPER: ClassVar[Mapping[str, object]] = {}
     # Switches that a stored bundle may have on, but that training no longer offers.
     RETIRED: ClassVar[frozenset[str]] = frozenset()
+    # What a stored bundle was trained with, if its card is older than the setting.
+    UNSTATED: ClassVar[Mapping[str, object]] = {}
 
     # A sharper hand is softened to about this length.
     hand_pixels: Pixels = 215

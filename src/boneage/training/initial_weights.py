@@ -15,7 +15,7 @@ from boneage.models.bundle import Bundle
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
 from boneage.models.geometry import Array
 from boneage.models.method import Method
-from boneage.models.networks.trunk import Trunk
+from boneage.models.networks.trunk import TAGS, Trunk
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,14 @@ class InitialWeights:
             )
         return cls(f"{card.method} {card.version}", bundle, same)
 
-    @property
-    def settings(self) -> dict[str, object]:
-        if not (self.bundle and self.fine_tunes):
+    def settings_for(self, preset: Method) -> dict[str, object]:
+        """A bundle that lends its trunk also chooses the backbone, where a method has just one."""
+        if self.bundle is None:
             return {}
-        return {**self.bundle.card.preprocessing, "backbone": self.bundle.card.backbone}
+        card = self.bundle.card
+        if self.fine_tunes:
+            return {**card.preprocessing, "backbone": card.backbone}
+        return {"backbone": card.backbone} if {preset.backbone, card.backbone} <= {*TAGS} else {}
 
     @property
     def sexes(self) -> set[Sex]:

@@ -31,9 +31,9 @@ def read_region_labels(bones: Path, joints: Path, ids: set[str]) -> dict[str, Re
     """The labels of those hands whose id is among `ids`."""
     by_bone = {
         hand: np.array([boxes[name][0] for name in REGIONS[:CARPALS]])
-        for hand, boxes in _read(bones, "bone", ids).items()
+        for hand, boxes in boxes_in(bones, "bone", ids).items()
     }
-    by_joint = {hand: _in_order(boxes) for hand, boxes in _read(joints, "region", ids).items()}
+    by_joint = {hand: in_order(boxes) for hand, boxes in boxes_in(joints, "region", ids).items()}
     both = sorted(by_bone.keys() & by_joint.keys())
     if not both:
         raise InputError(f"no hand of the manifest is in both {bones} and {joints}")
@@ -55,7 +55,7 @@ def read_region_labels(bones: Path, joints: Path, ids: set[str]) -> dict[str, Re
     return labels
 
 
-def _read(path: Path, column: str, ids: set[str]) -> dict[str, Boxes]:
+def boxes_in(path: Path, column: str, ids: set[str]) -> dict[str, Boxes]:
     """Each hand's boxes by name, as a centre and a size."""
     hands: dict[str, Boxes] = defaultdict(lambda: defaultdict(list))
     with path.open(newline="", encoding="utf-8-sig") as file:
@@ -66,7 +66,7 @@ def _read(path: Path, column: str, ids: set[str]) -> dict[str, Boxes]:
     return hands
 
 
-def _in_order(boxes: Boxes) -> Array:
+def in_order(boxes: Boxes) -> Array:
     """The carpals, radius and ulna, then each row of joints from the thumb's side."""
     (wrist,), (radius,), (ulna,) = boxes["Wrist"], boxes["Radius"], boxes["Ulna"]
     up = complex(*(np.mean(boxes["MCP"], axis=0)[0] - wrist[0]))

@@ -194,8 +194,9 @@ def train(
 
 
 def _method_to_train(options: Options, start: InitialWeights) -> Method:
-    retired = method_named(options.method, options.preset).RETIRED
-    inherited = {key: each for key, each in start.settings.items() if key not in retired}
+    preset = method_named(options.method, options.preset)
+    retired, settings = preset.RETIRED, start.settings_for(preset)
+    inherited = {key: each for key, each in settings.items() if key not in retired}
     method = method_named(options.method, options.preset, {**inherited, **options.changes})
     for key in sorted(retired):
         if getattr(method, key):

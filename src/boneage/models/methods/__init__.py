@@ -41,7 +41,9 @@ def method_named(name: str, preset: str, changes: Mapping[str, object] | None = 
 
 
 def method_of(card: Card) -> Method:
-    return method_named(card.method, card.preset, {**card.preprocessing, "backbone": card.backbone})
+    unstated = _module_of(card.method).METHOD.UNSTATED
+    settings = {**unstated, **card.preprocessing, "backbone": card.backbone}
+    return method_named(card.method, card.preset, settings)
 
 
 def recipe_for(name: str) -> "Recipe":

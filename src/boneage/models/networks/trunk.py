@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from boneage.errors import InputError
 
 # The backbones that are known to work here, and their ImageNet weights.
-_TAGS = {
+TAGS = {
     "resnet10t": "c3_in1k",
     "resnet18": "a1_in1k",
     "resnet34": "a1_in1k",
@@ -29,12 +29,12 @@ class Trunk(nn.ModuleDict):
     """
 
     def __init__(self, backbone: str, *, pretrained: bool, stride: int = 16) -> None:
-        if backbone not in _TAGS:
-            raise InputError(f"there is no backbone {backbone!r}; choose from: {', '.join(_TAGS)}")
+        if backbone not in TAGS:
+            raise InputError(f"there is no backbone {backbone!r}; choose from: {', '.join(TAGS)}")
         # EfficientNet holds its stages one level down.
         nested: dict[str, Any] = {"feature_cfg": {"flatten_sequential": True}}
         network: Any = timm.create_model(
-            f"{backbone}.{_TAGS[backbone]}",
+            f"{backbone}.{TAGS[backbone]}",
             pretrained=pretrained,
             in_chans=1,
             features_only=True,

@@ -23,6 +23,7 @@ _WIDTH, _KNOTS = 256, 41
 
 class Attention(NamedTuple):
     raw: Tensor  # Logits over the months 0 to 240.
+    raw_map: Tensor
     hand: Tensor
     heat: Tensor  # Over the crop.
     crop: Tensor
@@ -47,14 +48,18 @@ class MaalNetwork(nn.Module):
         method = self.method
         with self._as_served():
             raw, raw_map = self.branch(nn.functional.avg_pool2d(picture, method.raw_shrink), male)
-        crop = thresholded_box(raw_map, method.least_crop)
+        finer = nn.functional.interpolate(
+            raw_map.detach()[:, None], scale_factor=method.map_zoom, mode="bilinear"
+        )
+        crop = thresholded_box(finer[:, 0], method.least_crop)
         hand, heat = self.branch(cut(picture, crop[:, None], method.crop_pixels), male)
+        heat = heat.detach()
         with torch.autocast(picture.device.type, enabled=False):
             anchors = anchor_boxes(heat.shape[-1]).to(heat.device)
             best = suppress(anchors, anchor_scores(stretched(heat), anchors), method.parts)
         origin, extent = crop[:, None, :2], crop[:, None, 2:] - crop[:, None, :2]
         parts = origin.repeat(1, 1, 2) + best * extent.repeat(1, 1, 2)
-        return Attention(raw, hand, heat, crop, parts)
+        return Attention(raw, raw_map, hand, heat, crop, parts)
 
     def read_parts(self, picture: Tensor, male: Tensor, parts: Tensor) -> Tensor:
         """The third branch, which only training needs."""
@@ -70,7 +75,7 @@ class MaalNetwork(nn.Module):
             maps = self.head(features.float().relu())
             logits = maps.mean((2, 3)) @ self.basis
             weights = self.basis.T[logits.argmax(-1)]
-            return logits, unit_range((maps.detach() * weights[..., None, None]).sum(1))
+            return logits, unit_range((maps * weights[..., None, None]).sum(1))
 
     @contextmanager
     def _as_served(self) -> Iterator[None]:
@@ -118,12 +123,16 @@ def anchor_boxes(cells: int) -> Tensor:
 
 def anchor_scores(maps: Tensor, anchors: Tensor) -> Tensor:
     """The mean of each map under each anchor (equation 10)."""
-    cells = maps.shape[-1]
-    starts = torch.arange(cells, device=maps.device) / cells
-    ends = torch.minimum(anchors[:, 2:, None], starts + 1 / cells)
-    cover = (ends - torch.maximum(anchors[:, :2, None], starts)).clamp(min=0)
+    cover = covered(anchors, maps.shape[-1])
     across, down = (cover / cover.sum(-1, keepdim=True)).unbind(1)
     return ((down @ maps) * across).sum(-1)
+
+
+def covered(boxes: Tensor, cells: int) -> Tensor:
+    """For each box, the share that it covers of each column of cells, and of each row."""
+    starts = torch.arange(cells, device=boxes.device) / cells
+    ends = torch.minimum(boxes[:, 2:, None], starts + 1 / cells)
+    return cells * (ends - torch.maximum(boxes[:, :2, None], starts)).clamp(min=0)
 
 
 def suppress(anchors: Tensor, scores: Tensor, count: int) -> Tensor:

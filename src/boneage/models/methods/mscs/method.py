@@ -52,8 +52,8 @@ class Mscs(Method):
         "carpal_pixels": 256,
     }
 
-    small_pixels: Pixels = 64
-    carpal_pixels: Pixels = 96
+    small_pixels: Pixels = 32
+    carpal_pixels: Pixels = 64
 
     def network_names(self) -> Sequence[str]:
         return list(STEPS) if self.backbone == "residual" else ["age"]

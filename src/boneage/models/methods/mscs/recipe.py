@@ -15,7 +15,7 @@ from boneage.models.recipe import Batch, Example, Recipe, Stage, inputs_of
 from boneage.models.schedule import Schedule
 
 _PAPER = Schedule(epochs=100, batch=16, rate=1e-4, optimiser="adamw")
-_COMPACT = Schedule(epochs=2, batch=16, rate=4e-4)
+_COMPACT = Schedule(epochs=4, batch=24, rate=1.5e-3)
 
 
 def hinge(confidence: Tensor, right: Tensor) -> Tensor:

@@ -63,7 +63,7 @@ class Rbfcl(Method):
     }
 
     backbone: str = Field("resnet18+efficientnet_b0", pattern=r"^\w+(\+\w+)+$")
-    region_pixels: Pixels = 96
+    region_pixels: Pixels = 64
     stride: int = Field(16, ge=16, le=32, multiple_of=16)
     features: int = Field(64, ge=8, le=4096)
     shared: bool = True

@@ -26,7 +26,7 @@ from boneage.models.schedule import Schedule
 
 _DETECTION = Schedule(2, batch=4, rate=5e-3, optimiser="sgd", weight_decay=1e-4, steps=10_000)
 _PAPER = Schedule(epochs=50, batch=16, rate=1e-4, optimiser="adamw")
-_COMPACT = Schedule(epochs=2, batch=24, rate=1e-3)
+_COMPACT = Schedule(epochs=4, batch=32, rate=2e-3)
 _REGIONS_PER_HAND = 2
 
 

@@ -47,11 +47,12 @@ class UnetTransformer(Method):
         "bone_zoom": 1,
     }
 
+    backbone: str = "efficientnet_b0"
     stride: int = Field(16, ge=16, le=32, multiple_of=16)
     unet_pixels: Pixels = Field(96, multiple_of=32)
     unet_width: int = Field(12, ge=4, le=64)
-    whole_pixels: Pixels = 224
-    bone_pixels: Pixels = 56
+    whole_pixels: Pixels = 160
+    bone_pixels: Pixels = 40
     # A bone is cut this many times wider than its square.
     bone_zoom: float = Field(1.6, ge=1, le=4)
 

@@ -23,7 +23,7 @@ _ADAM = Schedule(epochs=200, batch=16, rate=1e-4, optimiser="adamw", weight_deca
 _PAPER = (replace(_ADAM, epochs=400, batch=4, steps=30_700), _ADAM)
 _COMPACT = (
     Schedule(epochs=2, batch=8, rate=6e-3, weight_decay=0.01, steps=2000),
-    Schedule(epochs=3, batch=16, rate=6e-4),
+    Schedule(epochs=4, batch=16, rate=2e-3, weight_decay=0.05),
 )
 
 
