@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import uuid
@@ -40,6 +41,11 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"postgresql", "clinic"} & set(item.fixturenames) or "integration" in item.path.parts:
             item.add_marker(pytest.mark.servers)
+
+
+def pytest_collection_finish():
+    """With torch imported, a full collection would stall a test's own servers for a second."""
+    gc.freeze()
 
 
 def repeats_sql(item):

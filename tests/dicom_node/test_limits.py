@@ -138,7 +138,7 @@ def test_a_request_that_is_absent_huge_or_stalled_does_not_hold_its_connection(t
 def test_an_object_that_is_broken_off_leaves_no_file_anywhere(tmp_path, monkeypatch, end):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     with (
-        receiver(tmp_path, timeout_seconds=1) as (node, kept),
+        receiver(tmp_path, timeout_seconds=3) as (node, kept),
         scripted_caller(node.port) as caller,
     ):
         caller.sendall(START + pdu(fragment(0, bytes(5000))))
@@ -155,14 +155,14 @@ def test_an_object_that_is_broken_off_leaves_no_file_anywhere(tmp_path, monkeypa
             while end == "trickle" and file.exists():
                 caller.sendall(b"\0")
                 time.sleep(0.1)
-        eventually(lambda: node.associations == 0 and not file.exists(), 10)
+        eventually(lambda: node.associations == 0 and not file.exists(), 15)
     assert (kept, list(tmp_path.rglob("*"))) == ([], [tmp_path / "incoming"])
 
 
 def test_an_object_may_take_longer_than_the_timeout_while_it_keeps_coming(tmp_path):
-    with receiver(tmp_path, timeout_seconds=1) as (node, _), scripted_caller(node.port) as caller:
+    with receiver(tmp_path, timeout_seconds=4) as (node, _), scripted_caller(node.port) as caller:
         caller.sendall(START)
-        for control in [0] * 14 + [LAST]:
+        for control in [0] * 44 + [LAST]:
             time.sleep(0.1)
             caller.sendall(pdu(fragment(control, b"ab")))
         assert SUCCESS in read_pdu(caller)

@@ -1,6 +1,7 @@
 import logging
 import re
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -10,15 +11,18 @@ import pydicom
 import pytest
 from pydicom import Dataset, uid
 from pynetdicom import AE, AllStoragePresentationContexts, build_role
+from pynetdicom.acse import ACSE
 from support.images import hand, hand_pixels, saved
 from support.needs import ROOT, program
 from support.receiver import CR, LISTENING, call, receiver
 from support.servers import eventually, is_open
 
 from boneage.dicom_node.commitment import COMMITMENT_CLASS, Commitment
+from boneage.dicom_node.peer import Peer, PeerError
 from boneage.dicom_node.query import FIND, Inbox
 from boneage.dicom_node.receiver import NoRoomError, Receiver
 from boneage.errors import InputError
+from boneage.settings.address import Destination
 
 PRIVATE, RETIRED = "1.3.12.2.1107.5.9.1", "1.2.840.10008.5.1.4.1.1.6"
 
@@ -95,8 +99,8 @@ def test_a_commitment_that_fails_for_good_is_told_from_one_that_is_lost(tmp_path
 
 def test_only_allowed_callers_that_ask_for_us_are_accepted(tmp_path):
     with receiver(tmp_path, allowed_callers=["PACS"], other_titles=["TRIAL"]) as (node, kept):
-        assert call(node, calling="OTHER").is_rejected
-        assert call(node, called="ARCHIVE").is_rejected
+        assert_rejected(node, calling="OTHER")
+        assert_rejected(node, called="ARCHIVE")
         assert call(node, called="TRIAL").send_c_store(hand(hand_pixels(16))).Status == 0
     assert kept[0][1:] == ("PACS", "TRIAL")
 
@@ -147,11 +151,24 @@ def test_the_conformance_statement_is_what_the_node_negotiates(tmp_path):
     assert [syntax for _, syntax in preferred] == order
 
 
+def assert_rejected(node, calling="PACS", called="BONEAGE"):
+    peer = Peer(calling, Destination(called, "127.0.0.1", node.port), 10)
+    with pytest.raises(PeerError, match="association rejected"), peer.link([CR]):
+        pass
+
+
+def test_a_rejection_is_known_though_the_peer_has_hung_up_before_we_look(tmp_path, monkeypatch):
+    send = ACSE.send_request
+    monkeypatch.setattr(ACSE, "send_request", lambda self: (send(self), time.sleep(0.5)))
+    with receiver(tmp_path) as (node, _):
+        assert_rejected(node, called="ARCHIVE")
+
+
 def test_associations_are_limited_counted_and_freed_when_idle(tmp_path):
-    with receiver(tmp_path, max_associations=12, timeout_seconds=2) as (node, _):
+    with receiver(tmp_path, max_associations=12, timeout_seconds=5) as (node, _):
         assert all(link.is_established for link in [call(node) for _ in range(12)])
         assert node.associations == 12
-        assert call(node).is_rejected
+        assert_rejected(node)
         eventually(lambda: node.associations == 0)
         assert call(node).is_established
 

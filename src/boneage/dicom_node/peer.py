@@ -10,6 +10,7 @@ from pydicom.uid import UID
 from pynetdicom import AE, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event
+from pynetdicom.pdu import A_ASSOCIATE_RJ
 from pynetdicom.presentation import build_context, build_role
 
 from boneage.dicom_node import protocol
@@ -51,7 +52,15 @@ class Peer:
         contexts = [build_context(each, list(protocol.UNCOMPRESSED)) for each in sop_classes]
         images = protocol.IMAGE_CLASSES if on_store else ()
         contexts += [build_context(each, s) for each in images for s in protocol.IMAGE_SYNTAXES]
+        rejections: list[A_ASSOCIATE_RJ] = []
+
+        def note_rejection(event: Event) -> None:
+            """pynetdicom overlooks one if the peer hangs up before it has begun to wait."""
+            if isinstance(event.pdu, A_ASSOCIATE_RJ):
+                rejections.append(event.pdu)
+
         handlers = [
+            (evt.EVT_PDU_RECV, note_rejection),
             (evt.EVT_CONN_OPEN, protocol.tune),
             (evt.EVT_DATA_SENT, protocol.acknowledge_promptly),
             (evt.EVT_C_STORE, on_store),
@@ -70,7 +79,7 @@ class Peer:
             )
         except OSError as error:
             raise PeerError(f"no connection: {error.strerror}") from error
-        if link.is_rejected and (answer := link.acceptor.primitive):
+        for answer in rejections:
             cause = f"association rejected: {answer.reason_str}"
             raise PeerError(cause, permanent=answer.result == 1)
         try:
