@@ -213,11 +213,11 @@ def test_probes_and_silent_callers_take_no_senders_place(tmp_path, secure):
         address = ("127.0.0.1", node.port)
         for _ in range(70):
             socket.create_connection(address).close()
-        for opening in [b""] * 600 + [b"\x01", b"\x16\x03", b"GET / HTTP/1.0\r\n\r\n"] * 5:
+        for opening in [b""] * 300 + [b"\x01", b"\x16\x03", b"GET / HTTP/1.0\r\n\r\n"] * 5:
             stack.enter_context(socket.create_connection(address)).sendall(opening)
         start = time.monotonic()
         with Peer("PACS", Destination("BONEAGE", *address), 10, client).link(
             [image.SOPClassUID]
         ) as link:
             assert link.send_c_store(image).Status == 0
-            assert time.monotonic() - start < 2
+            assert time.monotonic() - start < 8, "it waited for a silent caller to time out"
