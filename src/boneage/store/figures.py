@@ -39,9 +39,12 @@ def overview(store: Store) -> dict[str, float]:
 def outcomes(store: Store) -> dict[str, int]:
     """How many jobs have ever ended each way."""
     final = (JobStatus.ASSESSED, JobStatus.REJECTED, JobStatus.IGNORED, JobStatus.ERROR)
-    ended = select(Job.status, func.count()).where(Job.status.in_(final)).group_by(Job.status)
     with store.reading() as session:
-        return dict.fromkeys(map(str, final), 0) | dict([*session.execute(ended)])
+        # One at a time, since grouping takes nearly twice as long.
+        return {
+            str(each): session.execute(select(func.count()).where(Job.status == each)).scalar_one()
+            for each in final
+        }
 
 
 def latencies(store: Store) -> list[float]:
