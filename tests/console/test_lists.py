@@ -10,7 +10,7 @@ from support.console import alerts, text_of
 from support.images import changed, own_hand
 from support.jobs import mark, receive, review, studied, work_off
 
-from boneage.console import audit, unread
+from boneage.console import audit, job_query, unread
 from boneage.console.filters import Filters
 from boneage.console.roles import Role
 from boneage.reports.identity import new_uid
@@ -65,8 +65,8 @@ def test_the_unread_form_a_ring_of_the_latest(store, monkeypatch):
         assert sides == [(5, 1), (5, 2), (1, 4), (2, 4), (2, 5), (4, 1)]
         assert (found[0].count, found[0].or_more) == (4, False)
         monkeypatch.setattr(unread, "_MOST_COUNTED", 2)
-        for few in (0, 9):
-            monkeypatch.setattr(unread, "_FEW", few)
+        for recent in (0, 9):
+            monkeypatch.setattr(job_query, "_RECENT_IMAGES", recent)
             assert unread.unread(session, Filters()) == unread.Unread(2, True, 4, 5, False)
         old = Filters(until=date(2025, 1, 1))
         assert unread.unread(session, old) == unread.Unread(1, False, 1, 1, True)

@@ -11,6 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from rich.progress import Progress
 from sqlalchemy import text
+from sqlalchemy.schema import CreateIndex
 from support.images import changed, hand, saved
 from support.jobs import (
     jobs,
@@ -46,6 +47,15 @@ def test_the_revisions_build_the_tables_that_the_code_uses(store):
     assert tuple(sorted(each.name[:4] for each in files)) == schema.REVISIONS
 
 
+@pytest.mark.parametrize("empty_store", ["sqlite"], indirect=True)
+def test_the_partial_indexes_hold_the_rows_that_the_code_asks_for(store):
+    """The comparison above does not look at their conditions, and SQLite needs the very words."""
+    with store.engine.connect() as connection:
+        built = dict(connection.execute(text("SELECT name, sql FROM sqlite_master")).all())
+    for index in (each for table in Base.metadata.tables.values() for each in table.indexes):
+        assert built[index.name] == str(CreateIndex(index).compile(store.engine))
+
+
 def test_a_store_from_a_later_release_is_left_alone(store):
     with store.writing() as session:
         session.execute(text("UPDATE alembic_version SET version_num = '9999'"))
@@ -77,6 +87,17 @@ def differences(before, store):
             if not (was.items() <= new[key].items() if grown else was == new[key]):
                 found.setdefault(old["id"], []).append(key)
     return found
+
+
+def test_a_store_of_revision_0004_gets_the_present_indexes(empty_store):
+    before, store = unpacked("7e2918b", empty_store), empty_store
+    with store.rebuilding() as session:
+        schema.upgrade(session, store.address.data_dir, "0004")
+    assert store.revision() == "0004"
+    store.prepare()
+    assert differences(before, store) == {}
+    with store.engine.connect() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
 
 
 def test_a_store_of_the_first_release_opens_whole_and_joins_follow_up(empty_store):

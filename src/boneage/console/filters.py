@@ -1,25 +1,40 @@
 """What a reader wants of the worklist. A browser keeps the filters until it is closed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
+from functools import cache
+from itertools import chain, islice
 from typing import Annotated, Literal
 from urllib.parse import parse_qsl, urlencode
 
 from fastapi import Request, Response
 from pydantic import BaseModel, Field, ValidationError
-from sqlalchemy import ColumnElement, false, select
+from sqlalchemy import ColumnElement, false, func, select
 from sqlalchemy.orm import Session
 
 from boneage.clinical.patients import folded
 from boneage.console.fields import Blank, Serial
-from boneage.console.job_query import JobQuery, Lead
+from boneage.console.job_query import JobQuery
+from boneage.console.leads import (
+    Condition,
+    Lead,
+    any_of,
+    are_few,
+    indexed,
+    listed,
+    of_reports,
+    sorting,
+)
 from boneage.console.name_index import NameIndex
 from boneage.store.queries import disputed_reports
 from boneage.store.states import STANDING, UNSENT, DeliveryState, JobStatus, Standing
-from boneage.store.tables import REVIEWED, Delivery, Image, Job, Report
+from boneage.store.tables import REVIEWED, UNREAD, UNREPORTED, Delivery, Image, Job, Report
 
 _MOST_WORDS = 8
+# Up to so many, it is quicker to sort a filter's rows than to look for them among all the others.
+_FEW_JOBS = 150_000
+_FEW_IMAGES = 25_000
 Words = Annotated[str, Field(max_length=200, pattern=r"^[^\x00]*$")]
 
 
@@ -50,16 +65,25 @@ class Filters(BaseModel):
             yield Job.deliveries.any(Delivery.state == self.delivery)
         yield from self.dates()
 
-    def leads(self) -> Iterator[Lead]:
-        """One for each of those filters."""
+    def leads(self, session: Session) -> Iterator[Lead]:
+        """For those filters."""
         if self.status:
-            yield Lead(Job.id, select(Job.id).where(Job.status == self.status))
+            yield indexed(session, Job.image_id, Job.status == self.status)
         if self.conclusion:
-            yield Lead(Job.report_id, select(Report.id).where(Report.conclusion == self.conclusion))
+            yield of_reports(session, Report.conclusion == self.conclusion)
         if self.delivery:
-            yield Lead(Job.id, select(Delivery.job_id).where(Delivery.state == self.delivery))
+            yield _of_deliveries(session, self.delivery)
         if self.since or self.until:
-            yield Lead(Job.image_id, select(Image.id).where(*self.dates()))
+            yield self._of_dates(session)
+
+    def _of_dates(self, session: Session) -> Lead:
+        """The dearest, so a page's list and count share it. An image's date never changes."""
+        key = (self.since, self.until)
+        if key not in session.info:
+            kind = sorting if are_few(session, _FEW_IMAGES, *self.dates()) else indexed
+            session.info[key] = cache(kind(session, Image.id, *self.dates()))
+        lead: Lead = session.info[key]
+        return lead
 
     def dates(self) -> Iterator[ColumnElement[bool]]:
         if self.since:
@@ -75,22 +99,42 @@ class Wanted(Filters):
     signed: Serial | None = None
 
     def query(self, session: Session, names: NameIndex) -> JobQuery:
-        leads = list(self.leads())
-        if self.review == "verified":
-            leads.append(Lead(Job.report_id, select(Report.id).where(REVIEWED)))
-        if self.disputed:
-            leads.append(Lead(Job.report_id, disputed_reports().with_only_columns(Report.id)))
-        images = self._searched(session, names)
-        return JobQuery(list(self._conditions()), leads, images, list(self.dates()))
+        conditions, leads = list(self._conditions()), self._list_leads(session)
+        if not self.q.strip():
+            return JobQuery(conditions, leads)
+        searched, lead = self._search(session, names)
+        return JobQuery([*conditions, *searched], chain([lead], leads))
 
-    def _searched(self, session: Session, names: NameIndex) -> Iterable[int] | None:
+    def _search(self, session: Session, names: NameIndex) -> tuple[list[Condition], Lead]:
         """A whole ID or accession number, or else parts of those and of the name."""
         typed, words = self.q.strip(), folded(self.q).split()[:_MOST_WORDS]
-        if not typed:
-            return None
-        whole = select(Image.id).where((Image.patient_id == typed) | (Image.accession == typed))
-        found = sorted(session.scalars(whole), reverse=True)
-        return found if found or not words else names.images(session, words)
+        whole = (Image.patient_id == typed) | (Image.accession == typed)
+        found = session.scalars(select(Image.id).where(whole)).all()
+        if found or not words:
+            return [whole], listed(found)
+
+        def lead(top: int, most: int) -> list[int]:
+            return list(islice(names.images(session, words, top), most))
+
+        # The two databases differ over LIKE.
+        text = Image.search_text
+        return [func.replace(text, word, "") != text for word in words], lead
+
+    def _list_leads(self, session: Session) -> Iterator[Lead]:
+        if self.disputed:
+            reports = disputed_reports().with_only_columns(Report.id)
+            yield listed(session.scalars(select(Job.image_id).where(Job.report_id.in_(reports))))
+        if self.review == "verified":
+            yield of_reports(session, REVIEWED)
+        if self.review == "unverified" and self._only_standing and self.status != JobStatus.IGNORED:
+            unread = indexed(session, Report.image_id, UNREAD)
+            unreported = indexed(session, Job.image_id, UNREPORTED)
+            yield any_of(unread, unreported, _of_deliveries(session, *UNSENT))
+        yield from self.leads(session)
+
+    @property
+    def _only_standing(self) -> bool:
+        return not (self.replaced or self.delivery or self.status == JobStatus.CANCELLED)
 
     def _conditions(self) -> Iterator[ColumnElement[bool]]:
         yield from self.on_studies()
@@ -102,8 +146,16 @@ class Wanted(Filters):
         if self.disputed:
             yield Job.report_id.in_(disputed_reports().with_only_columns(Report.id))
         # Whatever is still owed to a destination is shown, since someone may have to act on it.
-        if not (self.replaced or self.delivery or self.status == JobStatus.CANCELLED):
+        if self._only_standing:
             yield stands(Job.deliveries.any(Delivery.state.in_(UNSENT)))
+
+
+def _of_deliveries(session: Session, *states: DeliveryState) -> Lead:
+    """A delivery does not name its image, so many are found only by going through the jobs."""
+    in_state = Delivery.state.in_(states)
+    if not are_few(session, _FEW_JOBS, in_state):
+        return indexed(session, Job.image_id, Job.deliveries.any(in_state))
+    return sorting(session, Job.image_id, Job.id.in_(select(Delivery.job_id).where(in_state)))
 
 
 def stands(or_else: ColumnElement[bool] = false()) -> ColumnElement[bool]:  # noqa: B008

@@ -36,12 +36,13 @@ class NameIndex:
                     return [*self._blocks, block]
                 self._blocks.append(block)
 
-    def images(self, session: Session, words: Sequence[str]) -> Iterator[int]:
-        """The numbers of those whose text holds every word, newest first."""
+    def images(self, session: Session, words: Sequence[str], top: int) -> Iterator[int]:
+        """The numbers, from `top` downwards, of those whose text holds every word."""
         longest = max(words, key=len)
-        for block in reversed(self.catch_up(session)):
+        for block in reversed(self.catch_up(session)[: (top - 1) // _BLOCK_IMAGES + 1]):
             if longest in block:
-                yield from sorted(_matches(block, words), reverse=True)
+                found = (each for each in _matches(block, words) if each <= top)
+                yield from sorted(found, reverse=True)
 
 
 def _matches(block: str, words: Sequence[str]) -> Iterator[int]:

@@ -13,6 +13,7 @@ from boneage.console.accounts import User
 from boneage.console.filters import Filters, Wanted, Words, keep_filters, kept_filters, stands
 from boneage.console.guard import Viewer
 from boneage.console.job_query import JobQuery
+from boneage.console.leads import listed
 from boneage.console.pictures import expect_picture
 from boneage.console.rendering import page
 from boneage.console.site import Site, TheSite
@@ -66,11 +67,11 @@ def find(
     if not conditions:
         raise InputError("the address must give an accession or a study_uid")
     with site.store.reading() as session:
-        images = sorted(session.scalars(select(Image.id).where(*conditions)), reverse=True)
-        standing = JobQuery([Job.status != JobStatus.IGNORED, stands()], images=images)
+        leads = [listed(session.scalars(select(Image.id).where(*conditions)))]
+        standing = JobQuery([*conditions, Job.status != JobStatus.IGNORED, stands()], leads)
         wanted = standing.newest(session, PAGE_SIZE + 1)
         # The latest of the others says why there is no result.
-        found = wanted or JobQuery([], images=images).newest(session, 1)
+        found = wanted or JobQuery(conditions, leads).newest(session, 1)
         if not found:
             raise HTTPException(404, "no image of that study has reached this node")
         if len(found) == 1:

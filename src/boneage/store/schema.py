@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from boneage.errors import InputError
 
 # Oldest first. A test holds these to the files in `migrations`.
-REVISIONS = ("0001", "0002", "0003", "0004")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005")
 LATEST = REVISIONS[-1]
 VERSION_TABLE = "alembic_version"
 

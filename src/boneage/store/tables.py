@@ -24,6 +24,8 @@ _STANDS = text("state IN ('held', 'preliminary', 'verified')")
 UNREAD = text("state IN ('held', 'preliminary')")
 HELD = text("state = 'held'")
 REVIEWED = text("review_json IS NOT NULL")
+REPEATED = text("original_id <> id")
+UNREPORTED = text("report_id IS NULL AND status <> 'ignored'")
 # A clinical job that still has its image.
 READABLE = text("files_since IS NOT NULL AND (NOT batch OR json_array_length(destinations) > 0)")
 
@@ -67,8 +69,11 @@ class Image(Base):
     """
 
     __tablename__ = "images"
-    # For the newest images of a long range of dates.
-    __table_args__ = (Index(None, "id", "study_date"),)
+    __table_args__ = (
+        # For the newest images of a long range of dates.
+        Index(None, "id", "study_date"),
+        _partial_index("ix_images_repeated", "id", REPEATED),
+    )
 
     id: Mapped[int] = mapped_column(primary_key=True)
     original_id: Mapped[int | None] = mapped_column(ForeignKey("images.id"), index=True)
@@ -143,9 +148,10 @@ class Report(Base):
     __table_args__ = (
         Index(None, "original_id", "version", unique=True),
         _partial_index("ix_reports_one_stands", "original_id", _STANDS, unique=True),
-        _partial_index("ix_reports_unread", "job_id", UNREAD),
-        _partial_index("ix_reports_held", "job_id", HELD),
-        _partial_index("ix_reports_reviewed", "id", REVIEWED),
+        _partial_index("ix_reports_unread", "image_id", UNREAD),
+        _partial_index("ix_reports_held", "image_id", HELD),
+        _partial_index("ix_reports_reviewed", "original_id", REVIEWED),
+        Index(None, "conclusion", "original_id"),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -156,7 +162,7 @@ class Report(Base):
     job_id: Mapped[int]
     result_id: Mapped[int] = mapped_column(ForeignKey("results.id"))
     issued_at: Mapped[datetime] = mapped_column(default=now)
-    conclusion: Mapped[str | None] = mapped_column(index=True)
+    conclusion: Mapped[str | None]
     assessment_json: Mapped[Json] = mapped_column(JSON)
     review_json: Mapped[Json | None] = mapped_column(JSON(none_as_null=True))
 
@@ -219,7 +225,9 @@ class Job(Base):
     __table_args__ = (
         Index(None, "status", "batch", "id"),
         Index(None, "status", "id"),
-        _partial_index("ix_jobs_readable", "id", READABLE),
+        Index(None, "status", "image_id"),
+        _partial_index("ix_jobs_readable", "image_id", READABLE),
+        _partial_index("ix_jobs_unreported", "image_id", UNREPORTED),
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
