@@ -45,8 +45,14 @@ def workers_on(cores: list[int], folder: Path, env: dict[str, str]) -> Iterator[
         yield
 
 
+def rate_of(node: bench.Node, studies: int) -> float:
+    """Studies a second, as their results reach the PACS. The first ten are left out."""
+    times = [node.stored.get(timeout=60) for _ in range(2 * studies)][21::2]
+    return (len(times) - 1) / (times[-1] - times[0])
+
+
 def workers(cases: list[Case], folder: Path) -> None:
-    """The node, the servers and the PACS share the same cores. The first results are left out."""
+    """The node, the servers and the PACS share the same cores."""
     images, rates = [*map(wrapped, cases)], []
     cores = sorted(os.sched_getaffinity(0))
     with broker(folder) as env, bench.node(folder, env) as node:
@@ -54,8 +60,7 @@ def workers(cases: list[Case], folder: Path) -> None:
             node.send(*bench.write_files(images, BACKLOG, folder / f"backlog-{count}"))
             os.sync()
             with workers_on(cores[:count], folder, env):
-                times = [node.stored.get(timeout=60) for _ in range(2 * BACKLOG)][21::2]
-            rates.append((len(times) - 1) / (times[-1] - times[0]))
+                rates.append(rate_of(node, BACKLOG))
             print(f"{count} worker(s): {rates[-1]:.1f} studies a second", flush=True)
     print(f"Two give {rates[1] / rates[0]:.2f} times as many")
 
