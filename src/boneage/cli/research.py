@@ -84,6 +84,9 @@ def train(
     epochs: Annotated[
         int | None, Option(min=1, metavar="N", help="Passes over the images; else the preset's.")
     ] = None,
+    batch: Annotated[
+        int | None, Option(min=2, max=4096, metavar="N", help="Hands a step; else the preset's.")
+    ] = None,
     rate: Annotated[
         float | None, Option(min=1e-7, max=1, metavar="R", help="Of learning; else the preset's.")
     ] = None,
@@ -106,7 +109,7 @@ def train(
     from boneage.training.distributed import process_group
 
     settings = dict(each.partition("=")[::2] for each in changes or ())
-    options = training.Options(method, preset, epochs, rate, seed, start, locator, settings)
+    options = training.Options(method, preset, epochs, rate, seed, start, locator, settings, batch)
     with process_group(training_device(device)) as process, progress_bars() as progress:
         cases = read_cases(manifest, images, column, sheet, aloud=process.is_main)
         held_out = read_cases(val, images, column, aloud=process.is_main) if val else None

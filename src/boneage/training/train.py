@@ -68,6 +68,7 @@ class Options:
     start: str = "imagenet"
     locator: Path | None = None
     changes: Mapping[str, str] = field(default_factory=dict)
+    batch: int | None = None
 
 
 def train(
@@ -121,7 +122,9 @@ def train(
     for stage, share, most in planned:
         schedule = stage.schedule
         run = Run(
-            identity=f"{key} {method!r} {start.name} {options.seed} {process.world_size}",
+            identity=f"{key} {method!r} {start.name} {options.seed} {process.world_size}"
+            # A sample's number is its step times the batch.
+            + (f" {options.batch}" if options.batch else ""),
             steps=schedule.steps or math.ceil(schedule.epochs * max(1, most / schedule.batch)),
             batch=min(schedule.batch, max(len(share), 2)),
             schedule=schedule,
@@ -171,6 +174,7 @@ def train(
         training={
             "start": start.name,
             "epochs": stage.schedule.epochs,
+            "batch": run.batch,
             "rate": stage.schedule.rate,
             "steps": steps,
             "seed": options.seed,
@@ -207,12 +211,11 @@ def _method_to_train(options: Options, start: InitialWeights) -> Method:
 def _adjusted(stage: Stage, options: Options, start: InitialWeights) -> Stage:
     schedule = stage.schedule
     share = _FINE_TUNING_SHARE if start.fine_tunes else 1
-    rate, steps = (
-        options.rate or schedule.rate * share,
-        schedule.steps and round(schedule.steps * share),
-    )
-    epochs = options.epochs or schedule.epochs
-    return replace(stage, schedule=replace(schedule, epochs=epochs, rate=rate, steps=steps))
+    schedule = replace(schedule, rate=options.rate or schedule.rate * share)
+    if schedule.steps:
+        return replace(stage, schedule=replace(schedule, steps=round(schedule.steps * share)))
+    epochs, batch = options.epochs or schedule.epochs, options.batch or schedule.batch
+    return replace(stage, schedule=replace(schedule, epochs=epochs, batch=batch))
 
 
 def _share(
