@@ -1,3 +1,4 @@
+import inspect
 import os
 import subprocess
 import sys
@@ -108,3 +109,10 @@ def test_oblong_pixels_give_the_clean_age_and_boxes_in_source_pixels(clean):
 
 def test_a_window_that_clips_bone_changes_nothing(clean):
     assert boneage.assess(hand(WindowCenter=1200, WindowWidth=2400)) == clean
+
+
+def test_every_public_call_shows_its_signature():
+    """Annotations are evaluated for this, and some name what is imported only for typing."""
+    methods = [each for _, each in inspect.getmembers(boneage.Result, inspect.isfunction)]
+    calls = (boneage.assess, boneage.assess_many, *methods)
+    assert "(self) -> 'Image'" in [str(inspect.signature(each)) for each in calls]

@@ -24,7 +24,7 @@ def type_and_place(error: BaseException) -> str:
     return f"{type(error).__name__} at {place}:{frame.lineno}{detail}"
 
 
-def explain(error: "ValidationError") -> str:
+def explain(error: ValidationError) -> str:
     """Each field with its fault. Values are left out, since one may be a password."""
     return "; ".join(
         ": ".join([*_place(fault["loc"]), fault["msg"].removeprefix("Value error, ")])

@@ -42,7 +42,9 @@ def test_batched_ages_in_half_precision_are_the_cpus(device, method, monkeypatch
     gpu, cpu = Model(ModelChoice(method, device="cuda")), Model(ModelChoice(method))
     with ThreadPoolExecutor(len(POSES)) as pool:
         ages = list(pool.map(months, [gpu] * len(POSES), POSES, "MFM"))
-    assert ages == pytest.approx(list(map(months, [cpu] * len(POSES), POSES, "MFM")), abs=0.1)
+    assert ages == pytest.approx(
+        list(map(months, [cpu] * len(POSES), POSES, "MFM", strict=True)), abs=0.1
+    )
 
 
 @pytest.mark.servers

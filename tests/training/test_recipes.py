@@ -54,7 +54,7 @@ def stepped(method, stage, aligned, monkeypatch, tmp_path):
     samples = StageSamples(stage, [Example(aligned, "M", 120), Example(aligned, "F", 170)], 0)
     run = loop.Run("", 1, 2, stage.schedule, 0, Process("cpu"), tmp_path / "none")
     loop.fit(lambda: network, samples, stage.loss, run, QUIET)
-    assert not all(map(torch.equal, before, (first, last)))
+    assert not all(map(torch.equal, before, (first, last), strict=True))
 
 
 @pytest.mark.parametrize(("name", "network"), PAPERS)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, TypeAlias
+from typing import IO, TYPE_CHECKING, Any
 
 from boneage.api.arguments import choice_of, is_gap, path_of, style_of, subject_of, wrong_type
 from boneage.api.result import Result, failure, result_of
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
     from boneage.imaging.radiograph import Array
 
-AnyImage: TypeAlias = "str | os.PathLike[str] | bytes | IO[bytes] | Array | Image | Dataset"
-Day: TypeAlias = "date | np.datetime64 | str | None"
+type AnyImage = str | os.PathLike[str] | bytes | IO[bytes] | Array | Image | Dataset
+type Day = date | np.datetime64 | str | None
 
 
 def assess(
@@ -68,11 +68,11 @@ def assess(
 
 
 def assess_many(
-    sources: "Iterable[AnyImage] | str | os.PathLike[str]",
+    sources: Iterable[AnyImage] | str | os.PathLike[str],
     *,
     sex: str | Iterable[str | None] | None = None,
-    birth_date: "Day | Iterable[Day]" = None,
-    study_date: "Day | Iterable[Day]" = None,
+    birth_date: Day | Iterable[Day] = None,
+    study_date: Day | Iterable[Day] = None,
     age_months: float | Iterable[float | None] | None = None,
     height_cm: float | Iterable[float | None] | None = None,
     weight_kg: float | Iterable[float | None] | None = None,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import InitVar, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from boneage.api import work
 from boneage.api.sources import Source
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from boneage.imaging.radiograph import Array
     from boneage.models.region_shares import RegionShares
 
-T = TypeVar("T")
 
 _MOST_KEPT_BYTES = 128 * 2**20
 
@@ -87,7 +86,7 @@ class Result(Assessment):
         """How far the answer moves when each region in turn is blurred."""
         return self._again(work.shares)
 
-    def _again(self, function: Callable[[Source, Request, Assessment], T]) -> T:
+    def _again[T](self, function: Callable[[Source, Request, Assessment], T]) -> T:
         origin: Origin | None = vars(self)["origin"]
         if origin is None or self.status == "error":
             raise InputError(f"the image was not read: {self.reason}")

@@ -27,7 +27,7 @@ class Source:
     name: str | None = None
     is_pickled: bool = False
 
-    def read(self) -> "Dataset | Radiograph":
+    def read(self) -> Dataset | Radiograph:
         """In a worker process, since a decoder may crash."""
         from pydicom import Dataset
 
@@ -69,7 +69,7 @@ def _of_file(file: Any) -> Source:
         if isinstance(file, io.IOBase) and file.seekable():
             file.seek(0)
         content = file.read(MAX_FILE_BYTES + 1)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError("source is a file that is closed, or cannot be read") from None
     name = getattr(file, "name", None)
     return Source(content, name if isinstance(name, str) else None)
@@ -103,7 +103,7 @@ def _pickled(given: Any) -> bytes:
     return pickle.dumps(array)
 
 
-def _pickled_dataset(dataset: "Dataset") -> bytes:
+def _pickled_dataset(dataset: Dataset) -> bytes:
     """Its elements alone, without the file that it came from or any pixels already decoded."""
     from pydicom import FileMetaDataset
 

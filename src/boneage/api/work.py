@@ -43,7 +43,7 @@ def assess(source: Source, request: Request) -> Assessment:
     return assess_image(image, model, request.given, request.style).assessment
 
 
-def overlay(source: Source, request: Request, record: Assessment) -> "Image":
+def overlay(source: Source, request: Request, record: Assessment) -> Image:
     from boneage.imaging.header import quiet
     from boneage.reports.overlay import draw_overlay
 
@@ -51,7 +51,7 @@ def overlay(source: Source, request: Request, record: Assessment) -> "Image":
         return draw_overlay(_again(source, request, record)[1])
 
 
-def distribution(source: Source, request: Request, record: Assessment) -> "tuple[Array, Array]":
+def distribution(source: Source, request: Request, record: Assessment) -> tuple[Array, Array]:
     model, prepared, sex = _hand(source, request, record)
     found = model.read(prepared, sex).distribution
     if found is None:
@@ -60,14 +60,14 @@ def distribution(source: Source, request: Request, record: Assessment) -> "tuple
     return ages + model.card.calibration.offsets_months.get(sex, 0.0), probabilities
 
 
-def shares(source: Source, request: Request, record: Assessment) -> "RegionShares":
+def shares(source: Source, request: Request, record: Assessment) -> RegionShares:
     from boneage.models.region_shares import region_shares
 
     model, prepared, sex = _hand(source, request, record)
     return region_shares(model, prepared.aligned, sex)
 
 
-def _hand(source: Source, request: Request, record: Assessment) -> "tuple[Model, Prepared, Sex]":
+def _hand(source: Source, request: Request, record: Assessment) -> tuple[Model, Prepared, Sex]:
     if record.status != "assessed" or record.sex is None:
         raise InputError(f"the image was not assessed: {record.reason}")
     model, content = _again(source, request, record)
@@ -75,7 +75,7 @@ def _hand(source: Source, request: Request, record: Assessment) -> "tuple[Model,
     return model, model.prepare([content.radiograph])[1], record.sex
 
 
-def _again(source: Source, request: Request, record: Assessment) -> "tuple[Model, ReportContent]":
+def _again(source: Source, request: Request, record: Assessment) -> tuple[Model, ReportContent]:
     from boneage.models.model import load_model
     from boneage.pipeline import assess_image
 

@@ -5,14 +5,11 @@ import os
 import queue
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 from boneage.models.choice import cores
 from boneage.settings.logs import Logging
 from boneage.worker import process_tuning
 from boneage.worker.process import WorkerProcess
-
-T = TypeVar("T")
 
 _SECONDS_PER_CALL = 300
 _MOST_PROCESSES = 4
@@ -22,7 +19,7 @@ def process_count() -> int:
     return min(cores(), _MOST_PROCESSES)
 
 
-def in_worker(work: Callable[[], T]) -> T:
+def in_worker[T](work: Callable[[], T]) -> T:
     idle = _workers(os.getpid())
     worker = idle.get()
     try:
@@ -32,7 +29,7 @@ def in_worker(work: Callable[[], T]) -> T:
 
 
 @cache
-def _workers(_process_id: int) -> "queue.LifoQueue[WorkerProcess]":
+def _workers(_process_id: int) -> queue.LifoQueue[WorkerProcess]:
     """Each starts when a thread first needs it. A forked process gets workers of its own."""
     idle: queue.LifoQueue[WorkerProcess] = queue.LifoQueue()
     for _ in range(process_count()):

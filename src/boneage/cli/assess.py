@@ -126,8 +126,8 @@ def assess(
 
 
 def _rows(
-    table: Path, images: Path | None, layout: "Layout", work: "FileWork", results: Path | None
-) -> "tuple[Sheet, Iterator[Outcome]]":
+    table: Path, images: Path | None, layout: Layout, work: FileWork, results: Path | None
+) -> tuple[Sheet, Iterator[Outcome]]:
     from boneage.cli.table_rows import columns_read, row_outcomes
     from boneage.tables.children import Children
 

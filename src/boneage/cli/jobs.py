@@ -183,7 +183,7 @@ def corrections(
     say(f"Wrote {count} row(s) to {out / 'corrections.csv'}. The images beside it name patients.")
 
 
-def _open(context: Context, config: Path | None, data_dir: Path | None) -> "Store":
+def _open(context: Context, config: Path | None, data_dir: Path | None) -> Store:
     """The two options may stand before or after the subcommand."""
     from boneage.settings import load_settings
     from boneage.store.database import ready_store

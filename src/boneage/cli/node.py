@@ -79,7 +79,7 @@ def console(
 
 
 @contextmanager
-def _node(settings: "Settings") -> Iterator[None]:
+def _node(settings: Settings) -> Iterator[None]:
     with process_tuning.starting():
         from boneage.service.supervisor import serving
 

@@ -36,7 +36,7 @@ def read_cases(
     *,
     by: str | None = None,
     aloud: bool = True,
-) -> "list[Case]":
+) -> list[Case]:
     from boneage.tables.table import Layout
     from boneage.training.manifest import read_manifest
 

@@ -35,10 +35,10 @@ def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     table = [headings, *([printable("" if cell is None else cell) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        say("  ".join(map(str.ljust, row, widths)).rstrip())
+        say("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
 
 
-def progress_bars() -> "Progress":
+def progress_bars() -> Progress:
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

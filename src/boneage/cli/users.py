@@ -100,7 +100,7 @@ def audit(
         remark(f"There are more than these {limit}; raise --limit to see them.")
 
 
-def _open(config: Path | None, data_dir: Path | None, *, create: bool = False) -> "Accounts":
+def _open(config: Path | None, data_dir: Path | None, *, create: bool = False) -> Accounts:
     from boneage.console.accounts import Accounts
     from boneage.settings import load_settings
     from boneage.store.database import ready_store

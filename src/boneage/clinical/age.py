@@ -17,7 +17,7 @@ class Age:
     in_whole_years: bool = False
 
     @classmethod
-    def between(cls, born: date, seen: date) -> "Age":
+    def between(cls, born: date, seen: date) -> Age:
         """For a child born on the 31st, a shorter month is complete on its last day."""
         anniversary = min(born.day, calendar.monthrange(seen.year, seen.month)[1])
         begun = 12 * (seen.year - born.year) + seen.month - born.month
@@ -25,11 +25,11 @@ class Age:
         return cls((seen - born).days / DAYS_PER_MONTH, completed)
 
     @classmethod
-    def of_months(cls, months: float) -> "Age":
+    def of_months(cls, months: float) -> Age:
         return cls(months, int(months))
 
     @classmethod
-    def of_years(cls, years: int) -> "Age":
+    def of_years(cls, years: int) -> Age:
         """The middle of that year of life."""
         return cls(12 * years + 6, 12 * years, in_whole_years=True)
 
@@ -40,7 +40,7 @@ class Age:
             return self.calendar_months, self.calendar_months + 11.9
         return round(self.months, 1), round(self.months, 1)
 
-    def contradicts(self, exact: "Age") -> bool:
+    def contradicts(self, exact: Age) -> bool:
         if self.in_whole_years:
             return self.calendar_months // 12 != exact.calendar_months // 12
         # Equipment rounds months up as well as down.

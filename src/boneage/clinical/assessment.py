@@ -158,5 +158,5 @@ class Assessment:
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def warned(self, *warnings: str) -> "Assessment":
+    def warned(self, *warnings: str) -> Assessment:
         return replace(self, warnings=[*self.warnings, *warnings])

@@ -18,7 +18,7 @@ class ReportStyle:
     template: str | None = None
 
     @classmethod
-    def of(cls, settings: "ReportSettings") -> "ReportStyle":
+    def of(cls, settings: ReportSettings) -> ReportStyle:
         return cls(settings.height_reference, settings.height_units, settings.template_text)
 
 

@@ -98,7 +98,7 @@ class Subject:
         weight_kg: Typed = None,
         mother_cm: Typed = None,
         father_cm: Typed = None,
-    ) -> "Subject":
+    ) -> Subject:
         """From what a person typed, where a value that cannot be read is an error."""
         subject = cls(
             sex=None if sex is None else parse_sex(sex),
@@ -114,7 +114,7 @@ class Subject:
             raise InputError("the age in months contradicts the birth and study dates; give one")
         return subject
 
-    def overridden_by(self, other: "Subject") -> "Subject":
+    def overridden_by(self, other: Subject) -> Subject:
         """A birth date that a person gives is not doubted for the header's PatientAge."""
         given = {field.name: getattr(other, field.name) for field in fields(other)}
         has_both_dates = other.birth_date and (other.study_date or self.study_date)

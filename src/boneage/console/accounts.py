@@ -30,7 +30,7 @@ class User:
     role: Role
 
     @classmethod
-    def of(cls, account: Account) -> "User":
+    def of(cls, account: Account) -> User:
         return cls(account.login, account.name, Role(account.role))
 
 

@@ -129,7 +129,7 @@ class Upload:
         outputs = {output: self._write(output, content) for output in self.outputs}
         return Assessed(content.assessment, content.subject, stated, patient, outputs)
 
-    def _write(self, output: str, content: "ReportContent") -> bytes:
+    def _write(self, output: str, content: ReportContent) -> bytes:
         from boneage.imaging.header import why_unfileable
 
         name = OUTPUT_FORMATS[output]

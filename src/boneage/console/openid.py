@@ -38,7 +38,7 @@ class Attempt:
     verifier: str
 
     @classmethod
-    def new(cls) -> "Attempt":
+    def new(cls) -> Attempt:
         return cls(*(secrets.token_hex(32) for _ in range(3)))
 
 

@@ -28,7 +28,7 @@ def matches(password: str, stored: str | None) -> bool:
             return _matches_scrypt(_normalised(password), stored)
         try:
             return _HASHER.verify(stored, _normalised(password))
-        except (VerificationError, InvalidHashError):
+        except VerificationError, InvalidHashError:
             return False
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 
@@ -19,7 +19,6 @@ from boneage.settings import Settings
 from boneage.store.database import Store
 from boneage.worker.process import CrashError, WorkerProcess
 
-T = TypeVar("T")
 _MOST_WAITING = 16
 _REMEMBERED_IMAGES = 16
 
@@ -51,7 +50,7 @@ class Site:
             self.names.catch_up(session)
         return rest
 
-    def in_child(self, function: Callable[[], T]) -> T:
+    def in_child[T](self, function: Callable[[], T]) -> T:
         if not self._queue.acquire(blocking=False):
             raise HTTPException(429, "too many images are waiting", {"Retry-After": "1"})
         try:

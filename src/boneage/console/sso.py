@@ -64,7 +64,7 @@ def finish(request: Request, site: TheSite, code: str = "", state: str = "") -> 
     return response
 
 
-def _provider(request: Request, site: Site) -> "Provider":
+def _provider(request: Request, site: Site) -> Provider:
     """Its libraries are loaded only at a site that uses them."""
     if not site.settings.oidc_issuer:
         raise HTTPException(404, "single sign-on is not set up")

@@ -40,7 +40,7 @@ class Arrival:
     then: str = "next"
     signed: int | None = None
     entries: Entries | None = None
-    refusal: "Refusal | None" = None
+    refusal: Refusal | None = None
 
 
 @dataclass(frozen=True)

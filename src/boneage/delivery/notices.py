@@ -99,7 +99,7 @@ class Notifier:
         """What the row remembers of it, if the file has gone."""
         try:
             return read_dicom(self.store.path(str(image.file)))
-        except (InputError, FileNotFoundError):
+        except InputError, FileNotFoundError:
             return _remembered_header(image)
 
 

@@ -40,7 +40,7 @@ class Receipt:
     cause: str | None = None
 
     @classmethod
-    def of(cls, error: PeerError) -> "Receipt":
+    def of(cls, error: PeerError) -> Receipt:
         return cls("refused" if error.permanent else "later", str(error))
 
 

@@ -49,13 +49,13 @@ def is_transient(status: int) -> bool:
     return status >> 8 == 0xA7 or status in (0x0110, 0x0213)
 
 
-def set_timeouts(entity: "ApplicationEntity", seconds: float) -> None:
+def set_timeouts(entity: ApplicationEntity, seconds: float) -> None:
     """All four: by default pynetdicom waits for ever to connect."""
     entity.connection_timeout = entity.acse_timeout = min(seconds, 15)
     entity.dimse_timeout = entity.network_timeout = seconds
 
 
-def tune(event: "Event") -> None:
+def tune(event: Event) -> None:
     """Nagle's algorithm would hold each short message back for about 40 ms.
 
     And pynetdicom leaves the socket without a timeout, so a peer that stalls within a PDU would
@@ -65,13 +65,13 @@ def tune(event: "Event") -> None:
     connection(event).settimeout(event.assoc.network_timeout)
 
 
-def acknowledge_promptly(event: "Event") -> None:
+def acknowledge_promptly(event: Event) -> None:
     """A peer that leaves Nagle on waits for our ACK. Linux keeps forgetting this option."""
     if hasattr(socket, "TCP_QUICKACK"):
         connection(event).setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
-def connection(event: "Event") -> socket.socket:
+def connection(event: Event) -> socket.socket:
     transport = event.assoc.dul.socket
     if transport is None or transport.socket is None:
         raise ConnectionError("the association has no open socket")

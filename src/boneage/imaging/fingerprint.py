@@ -59,7 +59,7 @@ class Fingerprint:
     thumbnail: bytes
 
     @classmethod
-    def of(cls, stored: Array) -> "Fingerprint":
+    def of(cls, stored: Array) -> Fingerprint:
         import cv2
 
         digest = hashlib.sha256(repr(stored.shape).encode())

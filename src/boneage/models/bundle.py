@@ -82,7 +82,7 @@ class StoredNetwork:
     weights: dict[str, NDArray[Any]]
 
     @classmethod
-    def parse(cls, graph: bytes, weights: bytes) -> "StoredNetwork":
+    def parse(cls, graph: bytes, weights: bytes) -> StoredNetwork:
         return cls(graph, load(weights))
 
 
@@ -92,7 +92,7 @@ class Bundle:
     card: Card
 
     @classmethod
-    def open(cls, folder: Path) -> "Bundle":
+    def open(cls, folder: Path) -> Bundle:
         try:
             return cls(folder, Card.model_validate_json((folder / CARD).read_bytes()))
         except OSError as error:
@@ -101,7 +101,7 @@ class Bundle:
             raise InputError(f"{folder / CARD} is not a model card: {explain(error)}") from error
 
     @classmethod
-    def chosen(cls, choice: ModelChoice) -> "Bundle":
+    def chosen(cls, choice: ModelChoice) -> Bundle:
         shipped = shipped_methods()
         method = choice.method or DEFAULT_METHOD
         if choice.folder is None and method not in shipped:

@@ -25,7 +25,7 @@ class ModelChoice:
     threads: int = 0
 
     @classmethod
-    def of(cls, settings: "Settings", processes: int = 1) -> "ModelChoice":
+    def of(cls, settings: Settings, processes: int = 1) -> ModelChoice:
         """For one of so many processes that share the cores."""
         return cls(settings.method, settings.model, settings.device, max(1, cores() // processes))
 

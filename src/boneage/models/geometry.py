@@ -51,7 +51,7 @@ class View:
         """Clockwise in the picture, from its top left."""
         return transform(self.matrix(1), np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2)
 
-    def part(self, box: Array) -> "View":
+    def part(self, box: Array) -> View:
         """The view of `(x0, y0, x1, y1)`, given in shares of this one's width and height."""
         (width, height), middle = box[2:] - box[:2], (box[:2] + box[2:]) / 2
         centre, aspect = transform(self.matrix(1), middle - 0.5), self.aspect * width / height

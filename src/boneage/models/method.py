@@ -55,7 +55,7 @@ class Prediction:
     distribution: tuple[Array, Array] | None = None
 
     @classmethod
-    def of(cls, weights: Array, step_months: float, **more: Any) -> "Prediction":
+    def of(cls, weights: Array, step_months: float, **more: Any) -> Prediction:
         """From a distribution over the ages 0, `step_months`, twice that and so on."""
         months, spread = map(float, moments(weights, step_months))
         distribution = np.arange(len(weights)) * step_months, weights
@@ -93,7 +93,7 @@ class Method(BaseModel):
     def network_names(self) -> Sequence[str]:
         return ["age"]
 
-    def build(self, name: str, *, pretrained: bool) -> "nn.Module":
+    def build(self, name: str, *, pretrained: bool) -> nn.Module:
         """By the `network` module of the method's folder, which serving on a CPU never imports."""
         folder, _, _ = type(self).__module__.rpartition(".")
         builder = import_module(f"{folder}.network")

@@ -21,7 +21,7 @@ class TorchNetwork:
         self._module = module.to(self._device).eval()
 
     @classmethod
-    def of(cls, bundle: Bundle, name: str, device: str, *, half: bool = False) -> "TorchNetwork":
+    def of(cls, bundle: Bundle, name: str, device: str, *, half: bool = False) -> TorchNetwork:
         return cls(restored(bundle, name), device, half=half)
 
     def __call__(self, **inputs: Array) -> dict[str, Array]:

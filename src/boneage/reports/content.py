@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any
 
 from pydicom import Dataset
 
@@ -13,8 +13,6 @@ from boneage.imaging.header import encoded
 from boneage.imaging.radiograph import Radiograph
 from boneage.models.overlay_geometry import OverlayGeometry
 from boneage.reports.identity import Reference, time_zone
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class ReportContent:
         """The same for every format. In the source's time zone if it names one, else in ours."""
         return self.once(_now)
 
-    def once(self, draw: "Callable[[ReportContent], T]") -> T:
+    def once[T](self, draw: Callable[[ReportContent], T]) -> T:
         """For what several formats show, such as the overlay's picture."""
         if draw not in self._drawn:
             self._drawn[draw] = draw(self)
@@ -91,6 +89,6 @@ class Document:
         return {name: each for name, each in vars(self).items() if name != "content"}
 
     @classmethod
-    def of(cls, dataset: Dataset) -> "Document":
+    def of(cls, dataset: Dataset) -> Document:
         uids = (dataset.SOPInstanceUID, dataset.SOPClassUID, dataset.SeriesInstanceUID)
         return cls(encoded(dataset), *map(str, uids))

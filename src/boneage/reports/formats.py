@@ -62,7 +62,7 @@ class Formats:
     fhir_patient_systems: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def of(cls, settings: "Settings") -> "Formats":
+    def of(cls, settings: Settings) -> Formats:
         return cls(
             settings.extra_outputs,
             settings.sr_class == "comprehensive-3d",
@@ -87,7 +87,7 @@ class Formats:
             name for name, each in _REPORTS.items() if name in usual or each.protocol in unserved
         ]
 
-    def write(self, name: str, content: "ReportContent") -> "Document":
+    def write(self, name: str, content: ReportContent) -> Document:
         from boneage.imaging.header import quiet
 
         with quiet():

@@ -29,7 +29,7 @@ class Reference:
     sop_instance_uid: str
 
     @classmethod
-    def to(cls, header: Dataset) -> "Reference":
+    def to(cls, header: Dataset) -> Reference:
         keywords = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
         return cls(*(text(header, keyword) for keyword in keywords))
 

@@ -135,7 +135,7 @@ def _check(text: str) -> None:
         _compiled(text)
     except TemplateSyntaxError as error:
         raise TemplateError(f"has a fault in line {error.lineno}: {error.message}") from None
-    except (RecursionError, SyntaxError):
+    except RecursionError, SyntaxError:
         raise TemplateError("is nested too deeply") from None
     if unknown := names_in(text).difference(NAMES):
         raise TemplateError(f"uses the unknown name {min(unknown)}")

@@ -38,7 +38,7 @@ class StoreAddress:
     database_url: str | None = field(default=None, repr=False)
 
     @classmethod
-    def of(cls, settings: Settings) -> "StoreAddress":
+    def of(cls, settings: Settings) -> StoreAddress:
         url = settings.database_url
         return cls(settings.data_dir, url.get_secret_value() if url else None)
 

@@ -47,7 +47,7 @@ class Intake:
     rules: Sequence[Rule] = ()
 
     @classmethod
-    def of(cls, settings: Settings, store: Store) -> "Intake":
+    def of(cls, settings: Settings, store: Store) -> Intake:
         floor = settings.min_free_mib * 2**20
         return cls(store, settings.destinations, Routing.of(settings), floor, settings.rules)
 

@@ -112,8 +112,8 @@ class Image(Base):
     # Its decoded pixels have been compared with those of the images before it.
     compared: Mapped[bool] = mapped_column(default=False)
 
-    jobs: Mapped[list["Job"]] = relationship(back_populates="image", order_by="Job.id")
-    reports: Mapped[list["Report"]] = relationship(
+    jobs: Mapped[list[Job]] = relationship(back_populates="image", order_by="Job.id")
+    reports: Mapped[list[Report]] = relationship(
         back_populates="image", foreign_keys="Report.image_id", order_by="Report.id"
     )
 
@@ -174,8 +174,8 @@ class Report(Base):
 
     image: Mapped[Image] = relationship(back_populates="reports", foreign_keys=image_id)
     result: Mapped[Result] = relationship()
-    job: Mapped["Job"] = relationship(primaryjoin="foreign(Report.job_id) == Job.id", viewonly=True)
-    outputs: Mapped[list["Output"]] = relationship(back_populates="report", order_by="Output.id")
+    job: Mapped[Job] = relationship(primaryjoin="foreign(Report.job_id) == Job.id", viewonly=True)
+    outputs: Mapped[list[Output]] = relationship(back_populates="report", order_by="Output.id")
 
     @cached_property
     def assessment(self) -> Assessment:
@@ -194,7 +194,7 @@ class Report(Base):
         return ReportState.HELD if held else self.state
 
     @property
-    def files(self) -> dict[str, "Output"]:
+    def files(self) -> dict[str, Output]:
         """The outputs that are still kept, by format."""
         return {each.kind: each for each in self.outputs if each.file}
 
@@ -258,10 +258,10 @@ class Job(Base):
 
     image: Mapped[Image] = relationship(back_populates="jobs", lazy="joined", innerjoin=True)
     report: Mapped[Report | None] = relationship()
-    deliveries: Mapped[list["Delivery"]] = relationship(
+    deliveries: Mapped[list[Delivery]] = relationship(
         back_populates="job", order_by="(Delivery.output_id, Delivery.id)"
     )
-    events: Mapped[list["Event"]] = relationship(order_by="Event.id", viewonly=True)
+    events: Mapped[list[Event]] = relationship(order_by="Event.id", viewonly=True)
 
     @property
     def clinical(self) -> bool:
@@ -307,7 +307,7 @@ class Output(Base):
     sop_instance_uid: Mapped[str] = mapped_column(index=True)
 
     report: Mapped[Report] = relationship(back_populates="outputs")
-    deliveries: Mapped[list["Delivery"]] = relationship(
+    deliveries: Mapped[list[Delivery]] = relationship(
         back_populates="output", order_by="Delivery.id"
     )
 

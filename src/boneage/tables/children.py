@@ -22,7 +22,7 @@ class Children:
     table: Table
 
     @classmethod
-    def read(cls, path: Path, layout: Layout) -> "Children":
+    def read(cls, path: Path, layout: Layout) -> Children:
         needs = "a column for the image, such as File name, ID or Accession"
         table = read_table(
             path, layout, _FIELDS, lambda found: any(f in found for f in IMAGE_FIELDS), needs

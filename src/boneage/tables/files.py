@@ -158,7 +158,7 @@ def _worksheet_rows(values: Any, formulas: Any) -> Iterator[Row]:
     values.reset_dimensions()
     formulas.reset_dimensions()
     for number, pair in enumerate(zip(values.rows, formulas.rows, strict=True), 1):
-        yield Row(number, list(map(_cell, *pair)))
+        yield Row(number, list(map(_cell, *pair, strict=True)))
 
 
 def _cell(saved: Any, typed: Any) -> Cell:

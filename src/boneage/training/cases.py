@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 from rich.markup import escape
 from rich.progress import Progress
@@ -14,11 +13,10 @@ from boneage.imaging.reading import read_file
 from boneage.models.choice import cores
 from boneage.training.manifest import Case
 
-T = TypeVar("T")
 Failure = InputError | NotAssessableError
 
 
-def each_case(
+def each_case[T](
     work: Callable[[Case, Iterator[Radiograph]], T],
     cases: Sequence[Case],
     title: str,

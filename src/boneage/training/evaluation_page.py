@@ -29,7 +29,7 @@ class Axis:
     ticks: range
 
     @classmethod
-    def spanning(cls, title: str, values: Sequence[float]) -> "Axis":
+    def spanning(cls, title: str, values: Sequence[float]) -> Axis:
         step = next((each for each in (2, 6, 12, 24) if np.ptp(values) <= 8 * each), 48)
         first, last = math.floor(min(values) / step), math.floor(max(values) / step) + 1
         return cls(title, range(first * step, last * step + 1, step))

@@ -27,7 +27,7 @@ class InitialWeights:
     fine_tunes: bool = False
 
     @classmethod
-    def named(cls, name: str, method: str, preset: str) -> "InitialWeights":
+    def named(cls, name: str, method: str, preset: str) -> InitialWeights:
         """`imagenet`, `random`, `shipped`, `default` for that shipped model, or a folder."""
         if name in ("imagenet", "random"):
             return cls(name)

@@ -49,7 +49,8 @@ def check_labels(cases: Sequence[Case]) -> None:
         (other,) = set(SEXES) - {case.sex}
         return Comparison(case, *(model.read(prepared, sex).months for sex in (case.sex, other)))
 
-    sample = [cases[at] for at in np.random.default_rng(0).permutation(len(cases))[:_SAMPLE]]
+    chosen = np.random.default_rng(0).permutation(len(cases))[:_SAMPLE]
+    sample = [cases[at] for at in chosen.tolist()]
     # The command's own pass over the images names those that cannot be used.
     outcomes = each_case(compare, sample, "", Progress(console=Console(quiet=True), disable=True))
     fault = label_fault([each for each in outcomes if isinstance(each, Comparison)])

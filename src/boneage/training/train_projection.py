@@ -67,7 +67,7 @@ def samples_of(
         yield Sample(film_picture(image), label, row["image"], plain=True)
         for picture in _film_pictures(image, label, locator, rng):
             yield Sample(picture, label, row["image"])
-    for at in rng.permutation(len(cases))[:hands]:
+    for at in rng.permutation(len(cases))[:hands].tolist():
         for picture, label in _child_pictures(_image(cases[at].image), locator, rng):
             yield Sample(picture, label, cases[at].id)
     for number, image in enumerate(not_hands):

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from boneage.clinical.assessment import Assessment
 from boneage.clinical.interpretation import unreadable
@@ -27,8 +27,6 @@ from boneage.worker.process import CrashError, WorkerProcess
 if TYPE_CHECKING:
     from boneage.reports.content import ReportContent
 
-T = TypeVar("T")
-U = TypeVar("U")
 
 _SECONDS_PER_FILE = 300
 _MOST_PROCESSES = 8
@@ -81,7 +79,7 @@ class FileWork:
         """One record for each file, in order."""
         return (outcome.assessment for outcome in self.outcomes(files))
 
-    def outcomes(self, files: Sequence[Found]) -> Generator[Outcome, None, None]:
+    def outcomes(self, files: Sequence[Found]) -> Generator[Outcome]:
         count = min(cores(), _MOST_PROCESSES, 1 + len(files) // _FILES_PER_PROCESS)
         count = count if self.model.device == "cpu" else 1
         work = replace(self, model=replace(self.model, threads=cores() // count))
@@ -141,7 +139,7 @@ class FileWork:
             names = (text(content.header, each) for each in ("PatientID", "AccessionNumber"))
             return Outcome(result, *names)
 
-    def _write(self, content: "ReportContent", out: Path, file: Found) -> Assessment:
+    def _write(self, content: ReportContent, out: Path, file: Found) -> Assessment:
         from boneage.imaging.header import why_unfileable
 
         stem = reserve(out, file.stem)
@@ -160,7 +158,7 @@ class FileWork:
         return result
 
 
-def in_order(
+def in_order[T, U](
     pool: ThreadPoolExecutor, work: Callable[[T], U], items: Iterable[T], ahead: int = _MOST_AHEAD
 ) -> Iterator[U]:
     """As `pool.map`, which would take in every item at once, however many there are."""

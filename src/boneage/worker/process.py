@@ -10,11 +10,9 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO, TypeVar
+from typing import IO
 
 from boneage.errors import InputError, type_and_place
-
-T = TypeVar("T")
 
 _START_SECONDS = 300
 # Not by multiprocessing, which would run the caller's own script again, and which a pool's worker
@@ -39,7 +37,7 @@ class WorkerProcess:
     def start(self) -> None:
         self._started()
 
-    def call(self, function: Callable[[], T], seconds: float) -> T:
+    def call[T](self, function: Callable[[], T], seconds: float) -> T:
         """An InputError crosses over as it is; any other failure becomes a CrashError."""
         return self._exchange(self._started(), function, seconds)
 
@@ -50,7 +48,7 @@ class WorkerProcess:
             with suppress(OSError), process:
                 process.kill()
 
-    def _started(self) -> "subprocess.Popen[bytes]":
+    def _started(self) -> subprocess.Popen[bytes]:
         process = self._process
         if process and process.poll() is None:
             return process
@@ -65,8 +63,8 @@ class WorkerProcess:
             raise
         return process
 
-    def _exchange(
-        self, process: "subprocess.Popen[bytes]", function: Callable[[], T], seconds: float
+    def _exchange[T](
+        self, process: subprocess.Popen[bytes], function: Callable[[], T], seconds: float
     ) -> T:
         assert process.stdin
         assert process.stdout
@@ -77,7 +75,7 @@ class WorkerProcess:
         try:
             _send(process.stdin, (function, seconds))
             answer: T | Exception = pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+        except EOFError, OSError, ValueError, pickle.UnpicklingError:
             self.close()
             if time.monotonic() >= deadline:
                 raise CrashError(f"the work took more than {seconds:g} seconds") from None

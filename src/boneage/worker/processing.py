@@ -136,7 +136,7 @@ def _record_pixels(
 def _fingerprint_of(path: Path) -> Fingerprint | None:
     try:
         return _Source(read_dicom(path)).fingerprint
-    except (InputError, FileNotFoundError):
+    except InputError, FileNotFoundError:
         return None
 
 

@@ -28,7 +28,7 @@ class Work:
     logging: Logging
 
     @classmethod
-    def of(cls, settings: Settings) -> "Work":
+    def of(cls, settings: Settings) -> Work:
         if settings.device != "cpu" and settings.workers > 1:
             raise InputError("a GPU takes one process; run a worker for each, with --device cuda:N")
         model = ModelChoice.of(settings, settings.workers)

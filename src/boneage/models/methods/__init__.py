@@ -46,7 +46,7 @@ def method_of(card: Card) -> Method:
     return method_named(card.method, card.preset, settings)
 
 
-def recipe_for(name: str) -> "Recipe":
+def recipe_for(name: str) -> Recipe:
     """The method's own, or else the default stages. This imports torch."""
     from boneage.models.recipe import Recipe, default_stages
 

@@ -52,7 +52,7 @@ class FourRegion(Method):
     def read(self, weights: Weights, hand: AlignedHand, sex: Sex) -> Prediction:
         each = softmax(weights.run("age", self.inputs(hand, sex, identity))["logits"])
         areas, mean = (
-            [*map(Area, NAMES, self.views(hand), moments(each, 12)[0].tolist())],
+            [*map(Area, NAMES, self.views(hand), moments(each, 12)[0].tolist(), strict=True)],
             each.mean(0),
         )
         return Prediction.of(mean, 12, areas=areas, predicted_class=int(mean.argmax()))

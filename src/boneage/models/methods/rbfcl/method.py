@@ -103,7 +103,8 @@ class Rbfcl(Method):
             features.append(seen["features"].ravel())
             ages.append(seen["months"])
         means = np.concatenate(ages).reshape(-1, len(PLACES)).mean(axis=0)
-        return np.concatenate(features), [*map(Area, NAMES, views, means.tolist())]
+        areas = map(Area, NAMES, views[:-1], means[:-1].tolist(), strict=True)
+        return np.concatenate(features), [*areas]
 
     def read(self, weights: Weights, hand: AlignedHand, sex: Sex) -> Prediction:
         features, areas = self.extract_features(weights, hand, sex)

@@ -39,7 +39,7 @@ def stages(method: Rbfcl, paper: bool, count: int) -> Iterator[Stage]:
             rng.permutation(len(places))[:_REGIONS_PER_HAND],
         )
         views = region_views(hand, boxes_from_landmarks(hand.points))
-        chosen = [views[places[layer]] for layer in layers]
+        chosen = [views[places[layer]] for layer in layers.tolist()]
         return method.inputs(hand, example.sex, random_jitter(rng), chosen) | {"layers": layers}
 
     if DETECTOR in method.network_names():
@@ -50,7 +50,7 @@ def stages(method: Rbfcl, paper: bool, count: int) -> Iterator[Stage]:
 
 def finish(method: Rbfcl, weights: Weights, examples: Sequence[Example]) -> dict[str, Array]:
     seen = []
-    for at in np.random.default_rng(0).permutation(len(examples))[: method.fitted_hands]:
+    for at in np.random.default_rng(0).permutation(len(examples))[: method.fitted_hands].tolist():
         with suppress(NotAssessableError):
             each = examples[at]
             seen.append(

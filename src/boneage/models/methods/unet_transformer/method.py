@@ -86,7 +86,8 @@ class UnetTransformer(Method):
             lost = REGIONS[BONE_ROWS[misses.argmax()]].replace("_", " ")
             raise NotAssessableError(f"this method's U-Net did not find the {lost}")
         months = weights.run("age", self.inputs(hand, sex, identity, centres))["months"]
-        return Prediction(float(months), areas=[*map(Area, BONES, squares(hand, centres))])
+        areas = map(Area, BONES, squares(hand, centres), strict=True)
+        return Prediction(float(months), areas=[*areas])
 
 
 def equalised(hand: AlignedHand) -> AlignedHand:
