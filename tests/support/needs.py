@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -11,8 +12,8 @@ ROOT = Path(__file__).parents[2]
 
 def program(name, package):
     folders = [
-        "/usr/bin",  # First, since pynetdicom installs scripts with the names of DCMTK's tools.
-        os.environ["PATH"],
+        # pynetdicom installs scripts with the names of DCMTK's tools.
+        *(each for each in os.get_exec_path() if each != sysconfig.get_path("scripts")),
         "/usr/sbin",
         *map(str, Path("/usr/lib/postgresql").glob("*/bin")),
     ]

@@ -48,6 +48,9 @@ def certify(folder, name, by=None, host="IP:127.0.0.1"):
     command += ["-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
     if by:
         command += ["-CA", f"{by}.pem", "-CAkey", f"{by}.key", "-addext", f"subjectAltName={host}"]
+        command += ["-addext", "basicConstraints=CA:FALSE"]
+    else:
+        command += ["-addext", "keyUsage=keyCertSign,digitalSignature"]
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
