@@ -2,44 +2,16 @@
 
 import cv2
 import numpy as np
-from monai.transforms.compose import Compose, OneOf
-from monai.transforms.intensity.array import (
-    NormalizeIntensity,
-    RandAdjustContrast,
-    RandGaussianNoise,
-    RandGaussianSharpen,
-    RandGaussianSmooth,
-    ScaleIntensity,
-)
+from monai.transforms.intensity.array import RandAdjustContrast, RandGaussianNoise
 
 from boneage.models.alignment import AlignedHand
 from boneage.models.geometry import Array, View
 from boneage.models.method import Jitter
 
 _WIDEST_JITTERED = 80
-_BLUR, _RADIUS, _NONE = (0.3, 0.9), (1.2, 1.2), (0.1, 0.1)
-_EXPOSURE = Compose(
-    [
-        RandAdjustContrast(prob=1, gamma=(0.6, 1.5)),
-        OneOf(
-            [
-                RandGaussianSmooth(_BLUR, _BLUR, prob=0.5),
-                RandGaussianSharpen(
-                    sigma1_x=_NONE,
-                    sigma1_y=_NONE,
-                    sigma2_x=_RADIUS,
-                    sigma2_y=_RADIUS,
-                    alpha=(0.2, 1),
-                    prob=0.5,
-                ),
-            ]
-        ),
-        NormalizeIntensity(),
-        # Mostly slight, and now and then as much as the self-check lets through.
-        OneOf([RandGaussianNoise(prob=0.35, std=0.05), RandGaussianNoise(prob=0.35, std=0.18)]),
-        ScaleIntensity(),
-    ]
-)
+_GAMMA = RandAdjustContrast(prob=1, gamma=(0.6, 1.5))
+# Mostly slight, and now and then as much as the self-check lets through. In SDs of the image.
+_GRAINS = (RandGaussianNoise(prob=0.35, std=0.05), RandGaussianNoise(prob=0.35, std=0.18))
 
 
 def augmented(hand: AlignedHand, rng: np.random.Generator) -> AlignedHand:
@@ -70,8 +42,24 @@ def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
 
 def vary_exposure(image: Array, rng: np.random.Generator) -> Array:
     """From 0 to 1, as another detector might show the image: other gamma, sharpness and noise."""
-    _EXPOSURE.set_random_state(int(rng.integers(2**32)))
-    return np.asarray(_EXPOSURE(image.astype(np.float32)[None])[0])
+    # One generator for both: seeding MONAI's own would take longer than its transforms do.
+    state = np.random.RandomState(rng.bit_generator)
+    grain = _GRAINS[rng.integers(len(_GRAINS))]
+    for each in (_GAMMA, grain):
+        each.set_random_state(state=state)
+    shown = _vary_sharpness(np.asarray(_GAMMA(image.astype(np.float32))), rng)
+    grainy = np.asarray(grain(shown / (shown.std() + 1e-6)))
+    return cv2.normalize(grainy, np.empty(0), 0, 1, cv2.NORM_MINMAX)
+
+
+def _vary_sharpness(image: Array, rng: np.random.Generator) -> Array:
+    """By OpenCV, whose blur is ten times as quick as MONAI's on a CPU."""
+    chance = rng.random()
+    if chance < 0.25:
+        return cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 0.9))
+    if chance < 0.5:
+        return image + rng.uniform(0.2, 1) * (image - cv2.GaussianBlur(image, (0, 0), 1.2))
+    return image
 
 
 def vary_compression(image: Array, rng: np.random.Generator) -> Array:
