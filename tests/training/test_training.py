@@ -87,7 +87,7 @@ def test_evaluate_scores_what_assess_answers(rsna_download):
 
 def test_training_learns_and_writes_a_bundle_that_stands_alone(rsna_download, tmp_path):
     out = tmp_path / "mine"
-    options = ("--start", "shipped", "--epochs", 30, "--seed", 1, "--device", "cpu")
+    options = ("--start", "shipped", "--epochs", 15, "--batch", 2, "--seed", 1, "--device", "cpu")
     finished = run("train", rsna_download, "--out", out, *options)
     assert finished.returncode == 0, finished.stderr
     assert "6: no hand was found" in finished.stderr
@@ -98,7 +98,9 @@ def test_training_learns_and_writes_a_bundle_that_stands_alone(rsna_download, tm
     (scores,) = records(run("evaluate", rsna_download, "--model", out, "--json", "--record"))
     assert scores["mae_months"] < 58, "the shipped model starts 68 months off"
     overall = {name: each for name, each in scores.items() if not name.startswith("by_")}
-    assert json.loads((out / "card.json").read_text())["scores"]["train.csv"] == overall
+    card = json.loads((out / "card.json").read_text())
+    assert card["scores"]["train.csv"] == overall
+    assert (card["data"]["training_hands"], card["training"]["steps"]) == (5, 38)
     with pytest.raises(InputError, match="already holds a finished model"):
         train(read_manifest(rsna_download), None, out, Options("default"), Process("cpu"), QUIET)
 
