@@ -48,6 +48,11 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    """Else Triton lists each of its frozen objects as a leak."""
+    gc.unfreeze()
+
+
 def repeats_sql(item):
     """Locks and migrations differ from case to case, so all of theirs run."""
     if item.path.stem in ("test_concurrency", "test_migrations") or not hasattr(item, "callspec"):

@@ -35,7 +35,7 @@ def are_few(session: Session, few: int, *conditions: Condition) -> bool:
 
 
 def listed(images: Iterable[int]) -> Lead:
-    ordered = sorted(images, reverse=True)
+    ordered = sorted(set(images), reverse=True)
     return lambda top, most: [each for each in ordered if each <= top][:most]
 
 

@@ -21,12 +21,8 @@ def files_at(path: Path, but: Path | None = None) -> list[Path]:
 
     A disc's index stands for the disc. The folder `but` is left out.
     """
-    try:
-        folder = path.parent if _plain(path.name) == _INDEX and path.is_file() else path
-        is_folder = folder.is_dir()
-    except OSError:
-        return [path]
-    files = list(_walk(folder, but.resolve() if but else None)) if is_folder else [path]
+    folder = path.parent if _plain(path.name) == _INDEX and path.is_file() else path
+    files = list(_walk(folder, but.resolve() if but else None)) if folder.is_dir() else [path]
     found = [inside for file in _without_viewers(files) for inside in _unzipped(file)]
     return found or [path]
 

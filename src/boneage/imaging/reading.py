@@ -13,6 +13,7 @@ from boneage.imaging import zips
 from boneage.imaging.limits import check_file_size
 from boneage.imaging.parsing import START_BYTES, looks_like_dicom, parse
 from boneage.imaging.radiograph import Radiograph
+from boneage.paths import file_exists
 
 
 def read_file(path: Path) -> Dataset | Radiograph:
@@ -60,7 +61,7 @@ def _opened(path: Path, most: int | None = None) -> Iterator[BinaryIO]:
             return
         if most is None:
             _check_single_file(path)
-        if not path.is_file():
+        if not file_exists(path):
             raise InputError("this folder holds no images" if path.is_dir() else "this is no file")
         with path.open("rb") as file:
             yield file

@@ -19,6 +19,7 @@ from boneage.clinical.standards import STANDARD_MONTHS
 from boneage.clinical.subject import SEXES, Sex
 from boneage.errors import InputError, explain
 from boneage.models.choice import DEFAULT_METHOD, ModelChoice
+from boneage.paths import file_exists
 
 SHIPPED = Path(__file__).resolve().with_name("bundles")
 CARD = "card.json"
@@ -139,7 +140,7 @@ class Bundle:
         """The shipped bundles share the default's locator."""
         shared = name in network_files(LOCATOR) and self.folder.resolve().parent == SHIPPED
         path = (SHIPPED / DEFAULT_METHOD if shared else self.folder) / name
-        if not path.is_file():
+        if not file_exists(path):
             raise InputError(f"the model bundle lacks {path}")
         content = path.read_bytes()
         if checksum(content) != self.card.checksums.get(name):

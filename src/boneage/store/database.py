@@ -18,6 +18,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm import Session
 
 from boneage.errors import InputError
+from boneage.paths import file_exists
 from boneage.settings import Settings
 from boneage.store import schema
 from boneage.store.tables import Fact
@@ -44,7 +45,8 @@ class StoreAddress:
 
     @property
     def exists(self) -> bool:
-        return bool(self.database_url) or (self.data_dir / _SQLITE_FILE).exists()
+        with _explained_folder(self.data_dir):
+            return bool(self.database_url) or file_exists(self.data_dir / _SQLITE_FILE)
 
     def check_exists(self) -> None:
         if not self.exists:
@@ -85,10 +87,8 @@ class Store:
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
-            yield
-        except OSError as error:
-            folder = self.address.data_dir
-            raise InputError(f"cannot use the data directory {folder}: {error.strerror}") from error
+            with _explained_folder(self.address.data_dir):
+                yield
         except DBAPIError as error:
             name = self.engine.url.database
             raise InputError(f"cannot use the database {name}: {error.orig}") from error
@@ -105,14 +105,14 @@ class Store:
     def _check_pairing(self, session: Session) -> None:
         """A worker on the wrong folder, or an unmounted one, would fail every job it claimed."""
         marker, pairing = self.path(_MARKER_FILE), session.get(Fact, PAIRING)
-        if pairing and not (marker.exists() and marker.read_text() == pairing.value):
+        if pairing and not (file_exists(marker) and marker.read_text() == pairing.value):
             raise InputError(
                 f"{marker.parent} is not this database's data directory; "
                 "is it mounted, and is --data-dir the same as the node's?"
             )
 
     def _check_unpaired(self) -> None:
-        if self.path(_MARKER_FILE).exists():
+        if file_exists(self.path(_MARKER_FILE)):
             raise InputError(
                 f"{self.address.data_dir} is the data directory of another database, as its "
                 f"{_MARKER_FILE} says; is BONEAGE_DATABASE_URL the same as the node's?"
@@ -178,6 +178,14 @@ def ready_store(settings: Settings, *, create: bool = True) -> Store:
     store = open_store(address)
     store.prepare()
     return store
+
+
+@contextmanager
+def _explained_folder(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot use the data directory {folder}: {error.strerror}") from error
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from boneage.errors import InputError
+from boneage.paths import file_exists
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Checkpoint:
 
     def restore(self) -> int:
         """The number of steps that were done, which is 0 without a file."""
-        if not self.path.exists():
+        if not file_exists(self.path):
             return 0
         state = torch.load(self.path, "cpu", weights_only=True)
         if state["identity"] != self.identity:

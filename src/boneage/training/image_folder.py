@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from boneage.errors import InputError
+from boneage.paths import file_exists
 from boneage.tables.sheet import Row
 from boneage.tables.table import Table, whole
 from boneage.training.headers import Header, hands_by_accession
@@ -47,7 +48,7 @@ class ImageFolder:
         place = Path(written.replace("\\", "/"))
         stated = self.path / place
         try:
-            if stated.is_file():
+            if file_exists(stated):
                 return stated
         except OSError as error:
             raise InputError(f"{stated} cannot be read: {error.strerror}") from error
