@@ -87,11 +87,18 @@ class FusionNetwork(nn.Module):
         return self
 
     def forward(self, bones: Tensor, whole: Tensor, male: Tensor) -> Age:
+        return self.join(bones, self.read_whole(whole), male)
+
+    def read_whole(self, whole: Tensor) -> Tensor:
+        features: Tensor = self.trunk(whole)[-1].mean((2, 3))
+        return features
+
+    def join(self, bones: Tensor, whole_features: Tensor, male: Tensor) -> Age:
         each = self.frozen(bones.flatten(0, 1)[:, None])[-1].mean((2, 3)).float()
         tokens = self.standardise(each.reshape(len(bones), -1)).unflatten(1, (len(BONES), -1))
         # The 13 bones would otherwise outweigh the whole hand, by their number alone.
         local = self.encoder(tokens).flatten(1) / len(BONES) ** 0.5
-        joint = torch.cat([local, self.trunk(whole)[-1].mean((2, 3))], 1) + self.sex(male)
+        joint = torch.cat([local, whole_features], 1) + self.sex(male)
         hidden = self.hidden(joint)
         with torch.autocast(bones.device.type, enabled=False):
             return Age(_MIDDLE_MONTHS + _SCALE_MONTHS * self.head(hidden.float())[:, 0])

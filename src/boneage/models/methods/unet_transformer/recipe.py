@@ -1,4 +1,8 @@
-"""First the U-Net, on squares round the locator's landmarks; then the age, by its squared error."""
+"""First the U-Net, on squares round the locator's landmarks; then the age, by its squared error.
+
+The frozen features of a bone follow the image's grain and sharpness. So the compact preset reads
+the bones under two exposures, and draws the two answers together.
+"""
 
 from dataclasses import replace
 
@@ -15,6 +19,7 @@ from boneage.models.methods.unet_transformer.method import (
     UnetTransformer,
     equalised,
 )
+from boneage.models.methods.unet_transformer.network import FusionNetwork
 from boneage.models.recipe import Batch, Example, Recipe, Stage, forward, inputs_of
 from boneage.models.schedule import Schedule
 
@@ -25,6 +30,7 @@ _COMPACT = (
     Schedule(epochs=2, batch=8, rate=6e-3, weight_decay=0.01, steps=2000),
     Schedule(epochs=4, batch=16, rate=2e-3, weight_decay=0.05),
 )
+_AGREEMENT_WEIGHT = 2
 
 
 def square_masks(centres: Array, sides: Array, size: int) -> Array:
@@ -45,10 +51,15 @@ def stages(method: UnetTransformer, paper: bool, count: int) -> list[Stage]:
         picture = pictures(hand, [view], size, identity)
         return {"picture": picture, "masks": square_masks(centres, sides, size)}
 
+    once = inputs_of(method)
+
+    def twice(example: Example, rng: np.random.Generator) -> dict[str, Array]:
+        return once(example, rng) | {"bones_again": once(example, rng)["bones"]}
+
     unet, age = _PAPER if paper else _COMPACT
     return [
         Stage("unet", sample, _mask_loss, unet),
-        Stage("age", inputs_of(method), _age_loss, age),
+        Stage("age", once, _age_loss, age) if paper else Stage("age", twice, _paired_loss, age),
     ]
 
 
@@ -59,7 +70,21 @@ def _mask_loss(network: nn.Module, batch: Batch) -> Tensor:
 
 
 def _age_loss(network: nn.Module, batch: Batch) -> Tensor:
-    return nn.functional.mse_loss(forward(network, batch).months / 12, batch["months"] / 12)
+    return _squared_years(forward(network, batch).months - batch["months"])
+
+
+def _paired_loss(network: nn.Module, batch: Batch) -> Tensor:
+    assert isinstance(network, FusionNetwork)
+    whole = network.read_whole(batch["whole"])
+    one, other = (
+        network.join(batch[name], whole, batch["male"]).months for name in ("bones", "bones_again")
+    )
+    error = _squared_years((one + other) / 2 - batch["months"])
+    return error + _AGREEMENT_WEIGHT * _squared_years(one - other)
+
+
+def _squared_years(months: Tensor) -> Tensor:
+    return (months / 12).square().mean()
 
 
 RECIPE = Recipe(stages)
