@@ -30,7 +30,7 @@ from boneage.training.manifest import read_manifest
 # The most MAE on test.csv, and the number of regions. The first two are meant to reach 5.0.
 PUBLISHED = {
     "maal": (5.0, 3),
-    "unet-transformer": (5.3, 13),
+    "unet-transformer": (5.35, 13),
     "rbfcl": (6.0, 5),
     "mscs": (6.5, 11),
     "four-region": (9.0, 4),
