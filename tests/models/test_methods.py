@@ -27,7 +27,7 @@ from boneage.settings.rules import Rule
 from boneage.store.database import StoreAddress, open_store
 from boneage.training.manifest import read_manifest
 
-# The most MAE on test.csv, and the number of regions. The first two are meant to reach 5.0.
+# The most MAE on test.csv, and the number of regions. The second is meant to reach 5.0.
 PUBLISHED = {
     "maal": (5.0, 3),
     "unet-transformer": (5.35, 13),

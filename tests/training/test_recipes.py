@@ -119,6 +119,7 @@ def test_two_processes_learn_from_an_archive_of_reports(archive):
     card = json.loads((out / "card.json").read_text())
     assert (card["data"]["training_hands"], card["data"]["validation_hands"]) == (4, 2)
     assert (card["training"]["processes"], card["training"]["steps"]) == (2, 3)
+    assert card["training"]["earlier"][-1]["epochs"] == 4, "the shipped model's own run"
     assert card["training"]["earlier"][0]["start"] == "imagenet", "the shipped model's first run"
     assert boneage.assess(hand(), model=out).method == "maal"
 
